@@ -1,0 +1,29 @@
+#include "api/passes.h"
+
+#include "analysis/access.h"
+#include "expand/expand.h"
+#include "memory/memory.h"
+#include "plan/plan.h"
+#include "target/target.h"
+
+typedef struct {
+  const char *name;
+  void (*run)(Kernel *kernel);
+} Pass;
+
+static const Pass passes[] = {
+    {"clean-up", clean_up},           {"plan", plan_kernel},
+    {"expand", expand_kernel}, // adds buffers: before allocation
+    {"clean-up", clean_up},           {"accesses", measure_accesses},
+    {"allocation", allocate_buffers}, {"synchronization", synchronize_buffers}, // needs the offsets
+};
+
+void run_passes(Kernel *kernel, const Program *program, Text *code) {
+  build_kernel(kernel, program);
+  if (kernel->options.verify) verify_kernel(kernel, "the front end");
+  for (int i = 0; i < COUNT_OF(passes); i++) {
+    passes[i].run(kernel);
+    if (kernel->options.verify) verify_kernel(kernel, passes[i].name);
+  }
+  emit_kernel(code, kernel);
+}

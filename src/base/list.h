@@ -1,0 +1,24 @@
+// list.h: growable arrays in a context's arena. A zeroed list is empty.
+#ifndef KILN_BASE_LIST_H
+#define KILN_BASE_LIST_H
+
+#include "base/context.h"
+
+#define LIST(Item)                                                                                 \
+  struct {                                                                                         \
+    Item *items;                                                                                   \
+    int count, capacity;                                                                           \
+  }
+
+// `list` is evaluated several times; the item once, before the list grows.
+#define PUSH(ctx, list, ...)                                                                       \
+  do {                                                                                             \
+    __typeof__(*(list).items) pushed_item = __VA_ARGS__;                                           \
+    if ((list).count == (list).capacity)                                                           \
+      (list).items = grow_items(ctx, (list).items, &(list).capacity, sizeof pushed_item);          \
+    (list).items[(list).count++] = pushed_item;                                                    \
+  } while (0)
+
+void *grow_items(Context *ctx, const void *items, int *capacity, size_t item_size);
+
+#endif

@@ -1,0 +1,61 @@
+// build.h: adds nodes to the tile IR.
+#ifndef KILN_IR_BUILD_H
+#define KILN_IR_BUILD_H
+
+#include "ir/ir.h"
+
+typedef struct {
+  Kernel *kernel;
+  Region *region;
+  Node *before; // NULL: at the region's end
+  Span at;
+  const char *reason;
+} Builder;
+
+Builder builder_before(Kernel *kernel, Node *node);
+Builder builder_after(Kernel *kernel, Node *node);
+// At the end of a region, with the place and reason of `outer`.
+Builder builder_in(const Builder *outer, Region *inner);
+
+// A node without results or regions; add them, and set attributes, afterwards.
+Node *build_node(Builder *b, Op op, int count, Value *const *operands);
+// A node with one result, or a value that equals it. `attributes` may be NULL.
+Value *build_value(Builder *b, Op op, const Type *type, const Attributes *attributes, int count,
+                   Value *const *operands);
+
+// The last two arguments of the functions above.
+#define OPERANDS(...) COUNT_OF(((Value *[]){__VA_ARGS__})), ((Value *[]){__VA_ARGS__})
+
+Value *build_bits(Builder *b, const Type *type, uint64_t bits);
+Value *build_number(Builder *b, const Type *type, int64_t number); // of an integer or float type
+Value *build_i32(Builder *b, int number);
+Value *build_unary(Builder *b, Op op, const Type *type, Value *x);
+// Has the type of `x`, or its shape with i1 for a comparison.
+Value *build_binary(Builder *b, Op op, Value *x, Value *y);
+Value *build_select(Builder *b, Value *condition, Value *x, Value *y);
+Value *build_convert(Builder *b, Value *x, const Layout *layout);
+Value *build_allocate(Builder *b, const Type *buffer);
+Value *build_slot(Builder *b, Value *buffer, Value *index);
+// Each element's coordinate along `dim`, as i32 in the shape and layout (if any) of `like`.
+Value *build_coordinate(Builder *b, const Type *like, int dim);
+
+void move_node(Builder *b, Node *node);
+
+// What each value of the original is in a copy. A zeroed one maps every value to itself.
+typedef struct {
+  Map values;
+} Copies;
+
+void set_copy(Kernel *kernel, Copies *copies, const Value *original, Value *copy);
+Value *copy_of(const Copies *copies, Value *original);
+// Copies a node with its regions, and records its results.
+Node *clone_node(Builder *b, const Node *node, Copies *copies);
+// Gives `to` a copy of a region.
+Region *clone_region(Kernel *kernel, const Region *original, Node *to, Copies *copies);
+// Copies a region's nodes for these arguments, and returns what it yields.
+Values inline_region(Builder *b, const Region *original, Value *const *arguments);
+
+// A simpler equal of a node's only result, built before the node, or NULL.
+Value *fold_node(Kernel *kernel, Node *node);
+
+#endif

@@ -1,0 +1,49 @@
+// shared.h: where each element of a buffer lies in shared memory.
+//
+// The map runs from an index (see layout.h) to an offset in elements, so a view of a buffer is just
+// another map: a slice drops index bits and moves the origin, a permutation reorders index bits.
+//
+//   offset = pad(origin ^ apply_bases(&offsets, index))
+#ifndef KILN_LAYOUT_SHARED_H
+#define KILN_LAYOUT_SHARED_H
+
+#include "layout/layout.h"
+
+enum { MAX_PADDINGS = 4 };
+
+// Unused entries are zero, so memcmp compares layouts.
+typedef struct {
+  Dims dims;
+  Bases offsets; // one for each index bit
+  Bases blocks;  // likewise: which block of the cluster holds the element; all zero without one
+  uint32_t origin;
+  int padding_count;
+  struct {
+    int interval, elements; // after every `interval` elements, a gap of `elements`
+  } padding[MAX_PADDINGS];
+} SharedLayout;
+
+int padded_offset(const SharedLayout *layout, int offset);
+// Elements from the buffer's address to the end of its last one, padding included.
+int shared_footprint(const SharedLayout *layout);
+
+SharedLayout shared_permute(const SharedLayout *layout, const int *order);
+SharedLayout shared_reshape(const SharedLayout *layout, const Dims *dims);
+// `length` is a power of two that divides `start`.
+SharedLayout shared_slice(const SharedLayout *layout, int dim, int start, int length);
+
+// Dense, with dimension order[0] the fastest; NULL for row-major.
+SharedLayout dense_shared_layout(const Dims *dims, const int *order);
+
+// The arrangement that the copy engine writes and the matrix units read: the fastest dimension is
+// cut into strips of `swizzle_bytes`, laid one after the other, in which the 16-byte units of a row
+// are XORed with the row's number. Without a swizzle it is dense boxes of at most 256 a side.
+// `transposed` makes the first dimension of a matrix the fastest.
+SharedLayout swizzled_shared_layout(const Dims *dims, int element_bits, int swizzle_bytes,
+                                    bool transposed);
+// The widest swizzle that a row-major tile of this shape allows; 0 if none.
+int widest_swizzle(const Dims *dims, int element_bits);
+
+const char *shared_layout_text(Context *ctx, const SharedLayout *layout);
+
+#endif
