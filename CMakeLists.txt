@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(kiln VERSION 0.1.0 LANGUAGES C)
 
 option(KILN_TESTS "Build the C tests (needs cmocka)" OFF)
+option(KILN_PYTHON "Build the Python extension module" OFF)
 option(KILN_WERROR "Treat warnings as errors" OFF)
 set(KILN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -29,10 +30,24 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/")
-add_library(kiln_static STATIC ${library_sources})
+
+# The functions written in the tile language travel inside libkiln.
+file(GLOB_RECURSE tile_sources CONFIGURE_DEPENDS library/*.py)
+file(CONFIGURE OUTPUT tile_sources.txt CONTENT "${tile_sources}")
+add_custom_command(
+  OUTPUT library_files.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/library -DOUTPUT=library_files.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_library.cmake
+  DEPENDS ${tile_sources} ${PROJECT_BINARY_DIR}/tile_sources.txt cmake/embed_library.cmake)
+
+add_library(kiln_static STATIC ${library_sources} library_files.c)
 set_target_properties(kiln_static PROPERTIES OUTPUT_NAME kiln)
 target_include_directories(kiln_static PUBLIC include PRIVATE src)
 target_link_libraries(kiln_static PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
+
+if(KILN_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
+  add_subdirectory(python)
+endif()
 
 if(KILN_TESTS)
   enable_testing()
