@@ -49,9 +49,13 @@ int warps_at(const Kernel *kernel, const Region *where) {
   return kernel->options.warps;
 }
 
+bool has_own_effects(const Node *node) {
+  return has_trait(node, WRITES_GLOBAL | WRITES_BUFFER | ORDERED) ||
+         (node->attributes.flags & (FLAG_IMPURE | FLAG_VOLATILE));
+}
+
 bool has_effects(const Node *node) {
-  if (has_trait(node, WRITES_GLOBAL | WRITES_BUFFER | ORDERED)) return true;
-  if (node->attributes.flags & (FLAG_IMPURE | FLAG_VOLATILE)) return true;
+  if (has_own_effects(node)) return true;
   for (int i = 0; i < node->regions.count; i++)
     for (const Node *inner = region(node, i)->first; inner; inner = inner->next)
       if (has_effects(inner)) return true;

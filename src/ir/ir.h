@@ -156,7 +156,8 @@ Node *next_nested(const Node *node, const Region *within);
 Region *defining_region(const Value *value);
 bool is_inside(const Region *inner, const Node *owner);
 int warps_at(const Kernel *kernel, const Region *where); // of the enclosing role
-// Does it, or anything in its regions, write memory or order something?
+// Does it write memory or order something? The second also looks into its regions.
+bool has_own_effects(const Node *node);
 bool has_effects(const Node *node);
 // The value of an integer constant (everywhere, for a tile), extended as its type says.
 bool constant_integer(const Value *value, int64_t *number);
@@ -183,6 +184,7 @@ void require_features(Kernel *kernel, Span at, unsigned features, const char *wh
 void verify_kernel(Kernel *kernel, const char *after_pass);
 // Folds, merges equal nodes, and drops what no effect needs.
 void clean_up(Kernel *kernel);
+void drop_dead_code(Kernel *kernel);
 void print_kernel(Text *out, Kernel *kernel);
 
 #endif

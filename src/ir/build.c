@@ -1,0 +1,119 @@
+#include "ir/build.h"
+
+#include "base/bits.h"
+
+Builder builder_before(Kernel *kernel, Node *node) {
+  return (Builder){.kernel = kernel, .region = node->parent, .before = node, .at = node->at};
+}
+
+Builder builder_after(Kernel *kernel, Node *node) {
+  return (Builder){.kernel = kernel, .region = node->parent, .before = node->next, .at = node->at};
+}
+
+Builder builder_in(const Builder *outer, Region *inner) {
+  Builder b = *outer;
+  b.region = inner;
+  b.before = NULL;
+  return b;
+}
+
+static void insert(Builder *b, Node *node) {
+  node->parent = b->region;
+  node->next = b->before;
+  node->previous = b->before ? b->before->previous : b->region->last;
+  *(node->previous ? &node->previous->next : &b->region->first) = node;
+  *(node->next ? &node->next->previous : &b->region->last) = node;
+}
+
+void move_node(Builder *b, Node *node) {
+  if (b->before == node) b->before = node->next;
+  remove_node(node);
+  insert(b, node);
+}
+
+Node *build_node(Builder *b, Op op, int count, Value *const *operands) {
+  Context *ctx = b->kernel->ctx;
+  REQUIRE(ctx, b->at, op_info[op].arity == VARIADIC || op_info[op].arity == count);
+  Node *node = NEW(ctx, Node);
+  *node = (Node){.op = op, .id = b->kernel->node_count++, .at = b->at, .reason = b->reason};
+  if (count) node->operands = (Values){NEW_ARRAY(ctx, Value *, count), count, count};
+  for (int i = 0; i < count; i++) node->operands.items[i] = current(operands[i]);
+  insert(b, node);
+  return node;
+}
+
+Value *build_value(Builder *b, Op op, const Type *type, const Attributes *attributes, int count,
+                   Value *const *operands) {
+  Node *node = build_node(b, op, count, operands);
+  if (attributes) node->attributes = *attributes;
+  Value *value = add_result(b->kernel, node, type);
+  Value *simpler = fold_node(b->kernel, node);
+  if (!simpler) return value;
+  remove_node(node);
+  return simpler;
+}
+
+Value *build_bits(Builder *b, const Type *type, uint64_t bits) {
+  Attributes attributes = {.number = (int64_t)(bits & low_bits(element_bits(type)))};
+  return build_value(b, OP_CONST, type, &attributes, 0, NULL);
+}
+
+Value *build_number(Builder *b, const Type *type, int64_t number) {
+  if (!is_float(type)) return build_bits(b, type, (uint64_t)number);
+  return build_bits(b, type, encode_float(type->element, (double)number, ROUND_NEAREST, false));
+}
+
+Value *build_i32(Builder *b, int number) {
+  return build_number(b, scalar_type(b->kernel, SCALAR_I32), number);
+}
+
+Value *build_unary(Builder *b, Op op, const Type *type, Value *x) {
+  return build_value(b, op, type, NULL, OPERANDS(x));
+}
+
+Value *build_binary(Builder *b, Op op, Value *x, Value *y) {
+  bool compares = op == OP_EQ || op == OP_NE || op == OP_LT || op == OP_LE;
+  const Type *type = current(x)->type;
+  return build_value(b, op, compares ? with_element(b->kernel, type, SCALAR_I1) : type, NULL,
+                     OPERANDS(x, y));
+}
+
+Value *build_select(Builder *b, Value *condition, Value *x, Value *y) {
+  return build_value(b, OP_SELECT, current(x)->type, NULL, OPERANDS(condition, x, y));
+}
+
+Value *build_convert(Builder *b, Value *x, const Layout *layout) {
+  return build_unary(b, OP_CONVERT, with_layout(b->kernel, x->type, layout), x);
+}
+
+Value *build_allocate(Builder *b, const Type *buffer) {
+  return build_value(b, OP_ALLOCATE, buffer, NULL, 0, NULL);
+}
+
+Value *build_slot(Builder *b, Value *buffer, Value *index) {
+  return build_value(b, OP_BUFFER_INDEX, slot_type(b->kernel, buffer->type), NULL,
+                     OPERANDS(buffer, index));
+}
+
+// The type of `like` with only the dimension `dim` left, in the given shape.
+static const Type *line_type(Kernel *kernel, const Type *like, int dim, const Shape *shape) {
+  const Type *i32 = scalar_type(kernel, SCALAR_I32);
+  if (!like->layout) return with_shape(kernel, i32, shape, NULL);
+  const Dims *all = &like->layout->dims;
+  Dims dims = dims_of(shape);
+  uint32_t others = (uint32_t)low_bits(index_bits(all)) & ~dim_mask(all, dim);
+  Layout layout = layout_squeeze(like->layout, others, &dims);
+  return with_shape(kernel, i32, shape, &layout);
+}
+
+Value *build_coordinate(Builder *b, const Type *like, int dim) {
+  Kernel *kernel = b->kernel;
+  Shape line = {.rank = 1, .extent = {like->shape.extent[dim]}};
+  Shape thin = like->shape;
+  for (int d = 0; d < thin.rank; d++)
+    if (d != dim) thin.extent[d] = 1;
+  Value *range = build_value(b, OP_RANGE, line_type(kernel, like, dim, &line), NULL, 0, NULL);
+  range = build_unary(b, OP_RESHAPE, line_type(kernel, like, dim, &thin), range);
+  return build_unary(b, OP_BROADCAST, with_shape(kernel, range->type, &like->shape, like->layout),
+                     range);
+}

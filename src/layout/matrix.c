@@ -1,0 +1,42 @@
+#include "layout/matrix.h"
+
+#include "base/bits.h"
+#include "layout/tiler.h"
+
+// Warps that differ only along `unshared` hold the same elements.
+static void deal_warps(Tiler *tiler, const MatrixTiling *tiling, int unshared) {
+  int rank = tiler->layout.dims.rank;
+  int m = rank - 2, n = rank - 1;
+  int order[] = {tiling->warpgroup ? m : n, tiling->warpgroup ? n : m, 0};
+  for (int i = 0; i < rank; i++) {
+    if (order[i] == unshared) deal_repeats(tiler, LEVEL_WARP, tiling->warp_bits[order[i]]);
+    else deal_bits(tiler, LEVEL_WARP, order[i], tiling->warp_bits[order[i]]);
+  }
+}
+
+Layout accumulator_layout(const MatrixTiling *tiling, const Dims *dims) {
+  int m = dims->rank - 2, n = dims->rank - 1;
+  Tiler tiler = {.layout.dims = *dims};
+  deal_bits(&tiler, LEVEL_REGISTER, n, 1);
+  deal_bits(&tiler, LEVEL_LANE, n, 2);
+  deal_bits(&tiler, LEVEL_LANE, m, 3);
+  deal_bits(&tiler, LEVEL_REGISTER, m, 1);
+  deal_bits(&tiler, LEVEL_REGISTER, n, log2_ceil((uint64_t)tiling->instruction_n) - 3);
+  deal_warps(&tiler, tiling, -1);
+  for (int d = n; d >= 0; d--) deal_rest(&tiler, d);
+  return tiler.layout;
+}
+
+Layout operand_layout(const MatrixTiling *tiling, int operand, int k_width, const Dims *dims) {
+  int k = dims->rank - 1 - operand, other = dims->rank - 2 + operand;
+  Tiler tiler = {.layout.dims = *dims};
+  deal_bits(&tiler, LEVEL_REGISTER, k, log2_floor((uint64_t)k_width));
+  deal_bits(&tiler, LEVEL_LANE, k, 2);
+  deal_bits(&tiler, LEVEL_LANE, other, 3);
+  if (operand == 0) deal_bits(&tiler, LEVEL_REGISTER, other, 1);
+  deal_warps(&tiler, tiling, k);
+  deal_rest(&tiler, k);
+  deal_rest(&tiler, other);
+  deal_rest(&tiler, 0);
+  return tiler.layout;
+}
