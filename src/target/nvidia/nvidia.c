@@ -1,0 +1,95 @@
+// nvidia.c: the NVIDIA target's table of lowerings, and its smallest instructions.
+#include "target/nvidia/nvidia.h"
+
+static LowerOp *const lowerings[OP_COUNT] = {
+    [OP_ASM] = ptx_lower_asm,
+    [OP_PRINT] = ptx_lower_print,
+    [OP_ASSERT] = ptx_lower_assert,
+};
+
+void ptx_effect(Lowering *l, Term *when, const char *text, int count, Term *const *operands) {
+  VendorInstr instr = {.text = text, .when = when, .operand_count = count, .operands = operands};
+  add_vendor(l->thread, &instr);
+}
+
+static void lower_body(Lowering *l) { lower_region(l, l->kernel->body); }
+
+static Term *read_parameter(Lowering *l, int index) {
+  const KernelRecord *record = &l->kernel->record;
+  const char *name = format_string(l->ctx, "%s_param_%d", record->name, index);
+  if (record->parameters.items[index].kind == PARAMETER_TENSOR_MAP) {
+    const char *text = format_string(l->ctx, "mov.b64 $0, %s", name);
+    Term *address = term_vendor(l->thread, text, 64, 0, NULL);
+    return term_vendor(l->thread, "cvta.param.u64 $0, $1", 64, TERMS(address));
+  }
+  int bits = term_bits(argument(l->kernel->body, index)->type), stored = max_int(bits, 8);
+  const char *text = format_string(l->ctx, "ld.param.u%d $0, [%s]", stored, name);
+  return term_resize(l->thread, term_vendor(l->thread, text, stored, 0, NULL), bits, false);
+}
+
+static Term *shared_base(Lowering *l) {
+  Term *base = term_vendor(l->thread, "mov.u32 $0, shared_memory", 32, 0, NULL);
+  base->possible &= ~UINT64_C(1023);
+  return base;
+}
+
+static Term *read_special(Lowering *l, Special which, int axis) {
+  bool clustered = l->kernel->record.cluster_blocks > 1;
+  const char *name = which == SPECIAL_THREAD    ? "tid"
+                     : which == SPECIAL_BLOCK   ? "cluster_ctaid"
+                     : which == SPECIAL_PROGRAM ? (clustered ? "clusterid" : "ctaid")
+                                                : (clustered ? "nclusterid" : "nctaid");
+  const char *text = format_string(l->ctx, "mov.u32 $0, %%%s.%c", name, "xyz"[axis]);
+  Term *special = term_vendor(l->thread, text, 32, 0, NULL);
+  special->limit = which == SPECIAL_THREAD  ? (uint64_t)l->kernel->record.threads - 1
+                   : which == SPECIAL_BLOCK ? (uint64_t)l->kernel->record.cluster_blocks - 1
+                                            : low_bits(axis ? 16 : 31);
+  special->possible = low_bits(log2_ceil(special->limit + 1));
+  return special;
+}
+
+static Term *shuffle(Lowering *l, Shuffle kind, Term *x, Term *lane) {
+  static const char *const modes[] = {"bfly", "idx", "up", "down"};
+  const char *source = is_constant(lane) ? format_string(l->ctx, "%d", (int)lane->possible) : "$2";
+  VendorInstr instr = {.text = format_string(l->ctx, "shfl.sync.%s.b32 $0, $1, %s, %d, -1",
+                                             modes[kind], source, kind == SHUFFLE_UP ? 0 : 31),
+                       .effect = EFFECT_READS,
+                       .operand_count = is_constant(lane) ? 1 : 2,
+                       .operands = (Term *[]){x, lane},
+                       .result_count = 1,
+                       .result_bits = 32};
+  return add_vendor(l->thread, &instr)[0];
+}
+
+static Term *make_uniform(Lowering *l, Term *x) {
+  return shuffle_term(l, SHUFFLE_FROM, x, term_i32(l->thread, 0));
+}
+
+static void barrier(Lowering *l) {
+  int threads = l->role.warps * l->chip->warp_size;
+  const char *text = threads == l->kernel->record.threads
+                         ? "bar.sync 0"
+                         : format_string(l->ctx, "bar.sync %d, %d", l->role.barrier, threads);
+  ptx_effect(l, NULL, text, 0, NULL);
+}
+
+static const Target nvidia = {
+    .ops = lowerings,
+    .body = lower_body,
+    .parameter = read_parameter,
+    .shared_base = shared_base,
+    .special = read_special,
+    .shuffle = shuffle,
+    .uniform = make_uniform,
+    .barrier = barrier,
+    .load = ptx_load,
+    .store = ptx_store,
+    .atomic_width = ptx_atomic_width,
+    .atomic = ptx_atomic,
+};
+
+void emit_ptx(Text *out, Kernel *kernel) {
+  PtxModule module = {.declarations = {.ctx = kernel->ctx},
+                      .max_registers = kernel->options.max_registers};
+  print_ptx(out, kernel, &module, lower_kernel(kernel, &nvidia, &module));
+}

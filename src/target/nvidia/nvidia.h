@@ -1,0 +1,36 @@
+// nvidia.h: what the files of the NVIDIA target share. The table of lowerings is in nvidia.c.
+//
+// Vendor instructions are PTX, and their `version` is the ISA's times ten. Predicates live in .pred
+// registers, 16-bit terms in .b16, 64-bit terms in .b64 and the others in .b32.
+#ifndef KILN_TARGET_NVIDIA_NVIDIA_H
+#define KILN_TARGET_NVIDIA_NVIDIA_H
+
+#include "lower/lower.h"
+
+// What the module holds beside the kernel's instructions.
+typedef struct {
+  Text declarations;
+  int max_registers; // for .maxnreg; 0 for none
+  int string_count;
+  bool declares_print, declares_assert;
+} PtxModule;
+
+static inline PtxModule *ptx_module(const Lowering *l) { return l->target_state; }
+
+// An instruction that has an effect and no result; `when` may be NULL.
+void ptx_effect(Lowering *l, Term *when, const char *text, int count, Term *const *operands);
+
+void emit_ptx(Text *out, Kernel *kernel);
+void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread *thread);
+
+// memory.c
+void ptx_load(Lowering *l, Transfer *transfer);
+void ptx_store(Lowering *l, const Transfer *transfer);
+int ptx_atomic_width(Lowering *l, Atomic kind, Scalar element);
+void ptx_atomic(Lowering *l, Transfer *transfer, Atomic kind, Scalar element, Term *expected,
+                bool returns);
+
+LowerOp ptx_lower_asm;                     // inline_asm.c
+LowerOp ptx_lower_print, ptx_lower_assert; // debug.c
+
+#endif
