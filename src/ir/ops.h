@@ -105,6 +105,7 @@ enum { VARIADIC = -1 };
   X(ATOMIC, "atomic", 4, READS_GLOBAL | WRITES_GLOBAL) \
   \
   /* base, extents (i32)..., strides (i64)...; FLAG_PADS_NAN; {number: offset in global scratch} */ \
+  /* `memory` appends a buffer in which the map is filled in. */ \
   X(MAKE_DESCRIPTOR,  "make_descriptor",  VARIADIC, WRITES_GLOBAL) \
   X(AS_DESCRIPTOR,    "as_descriptor",    1, ORDERED) /* the address of a tensor map */ \
   X(DESCRIPTOR_LOAD,  "descriptor_load",  VARIADIC, OPEN | READS_GLOBAL) /* descriptor, i32... */ \
@@ -121,7 +122,7 @@ enum { VARIADIC = -1 };
   X(YIELD, "yield", VARIADIC, TERMINATOR) /* ends every region */ \
   /* One region for each role, which may use outer scalars, buffers and descriptors. Region 0 */ \
   /* runs on the kernel's own warps, may use outer tiles too, and yields the results. */ \
-  X(ROLES, "roles", 0, ORDERED) \
+  X(ROLES, "roles", 0, ORDERED) /* `memory` sets {number: offset of the mailbox}: see roles.h */ \
   \
   X(PRINT,  "print",  VARIADIC, ORDERED) /* x... {text}; FLAG_HEX */ \
   X(ASSERT, "assert", 1, ORDERED)        /* {text} */ \
@@ -133,7 +134,7 @@ enum { VARIADIC = -1 };
   X(BUFFER_VIEW,    "buffer_view",    1, VIEW) /* the same address under the result's type */ \
   X(BUFFER_LOAD,    "buffer_load",    1, READS_BUFFER) \
   X(BUFFER_STORE,   "buffer_store",   2, WRITES_BUFFER) /* buffer, value */ \
-  X(BARRIER,        "barrier",        0, ORDERED) /* all warps of the role */ \
+  X(BARRIER,        "barrier",        0, ORDERED) /* the role; FLAG_EACH_WARP: each warp alone */ \
   X(PROXY_FENCE,    "proxy_fence",    0, ORDERED) /* FLAG_CLUSTER */ \
   \
   /* pointer, mask?, buffer {access}: masked elements become zero */ \
