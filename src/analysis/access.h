@@ -2,7 +2,14 @@
 #ifndef KILN_ANALYSIS_ACCESS_H
 #define KILN_ANALYSIS_ACCESS_H
 
-#include "ir/ir.h"
+#include "analysis/facts.h"
+
+// Does the node take a tile of pointers and a mask as its first operands?
+bool is_tile_access(const Node *node);
+int accessed_bytes(const Node *access); // of one element
+
+// How many of the leading `bases`, as register bits, make one aligned access under one mask.
+int vector_bits(const Node *access, const Facts *facts, const Bases *bases);
 
 // Sets `access.vector` on every load, store, atomic and asynchronous copy.
 void measure_accesses(Kernel *kernel);

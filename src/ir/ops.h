@@ -194,7 +194,8 @@ typedef enum {
   FLAG_EACH_WARP = 1 << 11,
   FLAG_COMPLETE = 1 << 12,
   FLAG_VOLATILE = 1 << 13,
-  FLAG_PLANNED = 1 << 14, // made by `plan`, which has ordered it against the rest of its ring
+  FLAG_PLANNED = 1 << 14,      // made by `plan`, which has ordered it against the rest of its ring
+  FLAG_NOT_NEGATIVE = 1 << 30, // `plan` has made sure of a DIV or REM's dividend
 } Flag;
 
 typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } Hint;

@@ -1,0 +1,60 @@
+# Each target does its own set-up. It needs a C compiler, CMake and Python 3.11 or later.
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+PYTHON := $(abspath $(VENV))/bin/python
+RUN := KILN_BUILD_DIR=$(CURDIR)/build/release PYTHONPATH=$(CURDIR)/python $(PYTHON)
+CMOCKA := $(shell echo | $(CC) -x c -shared -o /dev/null - -lcmocka 2>/dev/null && echo ON || echo OFF)
+CONFIGURE := cmake -S . -DKILN_TESTS=$(CMOCKA) -DKILN_WERROR=$(or $(WERROR),OFF)
+
+C_FILES := $(shell git ls-files '*.c' '*.h' 2>/dev/null)
+TIDY_STAMPS := $(patsubst %.c,build/lint/%.ok,$(filter %.c,$(C_FILES)))
+TIDY_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iinclude -Isrc \
+  -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+
+.PHONY: build demo test sanitize lint format clean
+
+build: $(VENV)/.ready
+	$(CONFIGURE) -B build/release -DKILN_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) >/dev/null
+	cmake --build build/release -j $(JOBS)
+
+demo: build
+	$(RUN) examples/gemm.py
+
+test: build
+ifeq ($(CMOCKA),ON)
+	ctest --test-dir build/release --output-on-failure -j $(JOBS)
+else
+	@echo "skipping the C tests: cmocka is not installed"
+endif
+	KILN_VERIFY=1 OMP_NUM_THREADS=1 $(RUN) -m pytest -q -n $(JOBS) -rs
+
+sanitize:
+	$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DKILN_SANITIZE=address,undefined >/dev/null
+	cmake --build build/sanitize -j $(JOBS)
+	ctest --test-dir build/sanitize --output-on-failure -j $(JOBS)
+
+lint: $(VENV)/.ready $(TIDY_STAMPS)
+	@clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+format: $(VENV)/.ready
+	clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff format
+
+clean:
+	rm -rf build python/kiln/*.so
+
+$(VENV)/.ready: requirements-dev.txt
+	test -x $(PYTHON) || python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet -r requirements-dev.txt
+	touch $@
+
+build/lint/%.ok: %.c .clang-tidy | $(VENV)/.ready
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@$(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
+	@touch $@
+
+-include $(TIDY_STAMPS:=.d)
