@@ -3,9 +3,9 @@
 //   kiln_compile → KilnKernel → kiln_load (on a KilnDevice) → KilnFunction → kiln_launch
 //
 // A call that can fail returns NULL on success, and otherwise an error that the caller frees. The
-// library never prints and never exits. Every call may be made from any thread, on shared objects
-// too, until the object is freed. A zeroed option or a NULL set of options asks for the default.
-// Every `free` and `close` accepts NULL.
+// library never exits, and prints only what a kernel prints. Every call may be made from any
+// thread, on shared objects too, until the object is freed. A zeroed option or a NULL set of
+// options asks for the default. Every `free` and `close` accepts NULL.
 #ifndef KILN_H
 #define KILN_H
 
@@ -92,6 +92,11 @@ typedef struct {
   // One item for each parameter, such as "*fp32:16, i32, tensordesc<fp16[128,64]>, BLOCK=1024".
   // ":16" promises divisibility, a literal is a constexpr, and "NAME=" gives an item by name.
   const char *signature;
+  // A number in the signature is then a constexpr only where the parameter is annotated as one.
+  // Elsewhere it stands for a run-time argument of the number's type.
+  bool numbers_are_samples;
+  void (*print)(void *user, const char *line); // shows a line from static_print; may be NULL
+  void *user;
 } KilnSource;
 
 typedef enum {
@@ -252,6 +257,7 @@ typedef struct {
 // needs no assembler, and takes a kernel for any target.
 KILN_API KilnError *kiln_load(const KilnDevice *device, const KilnKernel *kernel,
                               const KilnToolchain *toolchain, const KilnFunction **function);
+// Not while a graph that captured the function may still run.
 KILN_API void kiln_function_free(const KilnFunction *function);
 
 typedef struct {
@@ -298,7 +304,7 @@ typedef struct {
   bool strict; // hold the code to the letter of the ISA; also KILN_CHECK=strict
   int threads; // of the host; default one for each core
   // Both are optional, and are called on the launching thread only.
-  void (*print)(void *user, const char *text, size_t length); // the kernel's output
+  void (*print)(void *user, const char *text, size_t length); // in place of standard output
   bool (*interrupted)(void *user);                            // polled; true ends the launch
   void *user;
 } KilnSimulation;

@@ -6,14 +6,11 @@
 #ifndef KILN_HOST_H
 #define KILN_HOST_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "kiln.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#define KILN_HOST_API __attribute__((visibility("default")))
 
 typedef struct KilnScope KilnScope;   // one compilation
 typedef struct KilnHandle KilnHandle; // one value in it
@@ -90,21 +87,25 @@ typedef struct {
   void (*print)(void *state, const char *line);
 } KilnHost;
 
+// Compiles the kernel that `host->start` gives. `entry_name` is NULL for the function's own name.
+KILN_API KilnError *kiln_compile_hosted(const KilnHost *host, const char *entry_name,
+                                        const KilnOptions *options, const KilnKernel **kernel);
+
 // These three return NULL or false on failure, and `kiln_scope_error` then gives the cause.
-KILN_HOST_API KilnHandle *kiln_scope_make(KilnScope *scope, const KilnView *view);
-KILN_HOST_API bool kiln_scope_view(KilnScope *scope, KilnHandle *handle, KilnView *view);
+KILN_API KilnHandle *kiln_scope_make(KilnScope *scope, const KilnView *view);
+KILN_API bool kiln_scope_view(KilnScope *scope, KilnHandle *handle, KilnView *view);
 // Calls anything callable. Besides "language.*" and the like, the names "operator.add",
 // "operator.getitem", "builtins.getattr", "builtins.repr" and their kin give Python's operations.
-KILN_HOST_API KilnHandle *kiln_scope_call(KilnScope *scope, KilnHandle *callee,
-                                          const KilnArguments *arguments);
-KILN_HOST_API const char *kiln_scope_error(const KilnScope *scope);
+KILN_API KilnHandle *kiln_scope_call(KilnScope *scope, KilnHandle *callee,
+                                     const KilnArguments *arguments);
+KILN_API const char *kiln_scope_error(const KilnScope *scope);
 // Fails the running callback. A NULL cause passes on the scope's own last failure.
-KILN_HOST_API void kiln_scope_fail(KilnScope *scope, const char *cause);
+KILN_API void kiln_scope_fail(KilnScope *scope, const char *cause);
 
 // A scope outside any compilation, for questions about types and layouts. `target` is a chip's
 // name. Returns NULL for an unknown target, or without memory.
-KILN_HOST_API KilnScope *kiln_scope_open(const KilnHost *host, const char *target, int warps);
-KILN_HOST_API void kiln_scope_close(KilnScope *scope);
+KILN_API KilnScope *kiln_scope_open(const KilnHost *host, const char *target, int warps);
+KILN_API void kiln_scope_close(KilnScope *scope);
 
 #ifdef __cplusplus
 }

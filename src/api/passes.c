@@ -18,8 +18,7 @@ static const Pass passes[] = {
     {"allocation", allocate_buffers}, {"synchronization", synchronize_buffers}, // needs the offsets
 };
 
-void run_passes(Kernel *kernel, const Program *program, Text *code) {
-  build_kernel(kernel, program);
+void run_passes(Kernel *kernel, Text *code) {
   if (kernel->options.verify) verify_kernel(kernel, "the front end");
   for (int i = 0; i < COUNT_OF(passes); i++) {
     passes[i].run(kernel);

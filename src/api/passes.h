@@ -1,10 +1,10 @@
-// passes.h: the way from source to assembler text.
+// passes.h: the way from the front end's tile IR to assembler text.
 #ifndef KILN_API_PASSES_H
 #define KILN_API_PASSES_H
 
-#include "lang/lang.h"
+#include "ir/ir.h"
 
 // Leaves the kernel in its final form and writes its code.
-void run_passes(Kernel *kernel, const Program *program, Text *code);
+void run_passes(Kernel *kernel, Text *code);
 
 #endif

@@ -1,0 +1,154 @@
+// compile.c: one compilation, from the caller's options to a kernel that outlives its arena.
+#include <string.h>
+
+#include "api/passes.h"
+#include "api/targets.h"
+#include "lang/lang.h"
+#include "runtime/error.h"
+#include "runtime/files.h"
+
+#define SAME_SCALAR(id, ...) _Static_assert((int)KILN_##id == SCALAR_##id, #id);
+KILN_SCALARS(SAME_SCALAR)
+_Static_assert((int)KILN_PARAMETER_SCRATCH == PARAMETER_SCRATCH, "the kinds are listed alike");
+_Static_assert((int)KILN_MAX_RANK == MAX_MAP_RANK, "a box is copied whole");
+
+enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_STAGES = 64, MAX_CLUSTER = 16 };
+enum { MAX_THREAD_REGISTERS = 256 };
+
+typedef struct {
+  const Program *program;
+  const KilnOptions *request;
+  const Chip *chip;
+  KilnKernel description; // points into the arena
+} Compilation;
+
+static bool power_of_two(int n) { return n > 0 && (n & (n - 1)) == 0; }
+
+static Options settle_options(Context *ctx, const Chip *chip, const KilnOptions *request) {
+  unsigned flags = request->flags;
+  Options options = {
+      .warps = request->warps ? request->warps : DEFAULT_WARPS,
+      .stages = request->stages ? request->stages : DEFAULT_STAGES,
+      .cluster_blocks = request->cluster_blocks ? request->cluster_blocks : 1,
+      .max_registers = request->max_registers,
+      .debug = flags & KILN_DEBUG,
+      .fuse_floats = !(flags & KILN_NO_FUSION),
+      .auto_sync = !(flags & KILN_NO_AUTO_SYNC) && !setting_is("KILN_AUTO_SYNC", "0"),
+      .line_info = !(flags & KILN_NO_LINE_INFO),
+      .verify = flags & KILN_VERIFY || setting_is("KILN_VERIFY", "1"),
+  };
+  if (!power_of_two(options.warps))
+    fail_as(ctx, FAILURE_USAGE, NULL, "num_warps must be a power of 2, not %d", options.warps);
+  if (options.warps > chip->max_threads / chip->warp_size)
+    fail_resources(ctx, NULL, "threads", (int64_t)options.warps * chip->warp_size,
+                   chip->max_threads);
+  if (options.stages < 1 || options.stages > MAX_STAGES)
+    fail_as(ctx, FAILURE_USAGE, NULL, "num_stages must be from 1 to %d, not %d", MAX_STAGES,
+            options.stages);
+  if (!power_of_two(options.cluster_blocks) || options.cluster_blocks > MAX_CLUSTER)
+    fail_as(ctx, FAILURE_USAGE, NULL, "num_ctas must be a power of 2 up to %d, not %d", MAX_CLUSTER,
+            options.cluster_blocks);
+  if (options.cluster_blocks > 1 && !chip_has(chip, FEATURE_CLUSTERS))
+    fail_as(ctx, FAILURE_USAGE, NULL, "num_ctas > 1 needs clusters, which %s lacks", chip->name);
+  if (options.max_registers < 0 || options.max_registers > MAX_THREAD_REGISTERS)
+    fail_as(ctx, FAILURE_USAGE, NULL, "maxnreg must be at most %d, not %d", MAX_THREAD_REGISTERS,
+            options.max_registers);
+  return options;
+}
+
+static const KilnParameter *describe_parameters(Context *ctx, const KernelRecord *record) {
+  KilnParameter *described = NEW_ARRAY(ctx, KilnParameter, record->parameters.count);
+  for (int i = 0; i < record->parameters.count; i++) {
+    const Parameter *p = &record->parameters.items[i];
+    described[i] = (KilnParameter){
+        .kind = (KilnParameterKind)p->kind,
+        .name = p->name,
+        .argument = p->argument,
+        .element = (KilnScalar)p->element,
+        .dim = p->dim,
+        .map = {.rank = p->map.rank, .swizzle_bytes = p->map.swizzle_bytes},
+    };
+    memcpy(described[i].map.box, p->map.box, sizeof p->map.box);
+  }
+  return described;
+}
+
+static const KilnRemark *describe_remarks(const Kernel *kernel) {
+  KilnRemark *described = NEW_ARRAY(kernel->ctx, KilnRemark, kernel->remarks.count);
+  for (int i = 0; i < kernel->remarks.count; i++) {
+    const Remark *remark = &kernel->remarks.items[i];
+    described[i].text = remark->text;
+    if (!remark->at) continue;
+    described[i].path = remark->at->source->path;
+    described[i].line = remark->at->line;
+  }
+  return described;
+}
+
+static KilnKernel describe_kernel(const Kernel *kernel, const char *code) {
+  const KernelRecord *record = &kernel->record;
+  return (KilnKernel){
+      .name = record->name,
+      .target = kernel->chip->name,
+      .code = code,
+      .parameters = describe_parameters(kernel->ctx, record),
+      .parameter_count = record->parameters.count,
+      .remarks = describe_remarks(kernel),
+      .remark_count = kernel->remarks.count,
+      .threads = record->threads,
+      .shared_bytes = record->shared_bytes,
+      .cluster_blocks = record->cluster_blocks,
+      .scratch_bytes = record->scratch_bytes,
+      .scratch_alignment = record->scratch_alignment,
+  };
+}
+
+static void translate(Context *ctx, void *state) {
+  Compilation *c = state;
+  Options options = settle_options(ctx, c->chip, c->request);
+  Kernel *kernel = new_kernel(ctx, c->chip, &options);
+  build_kernel(kernel, c->program);
+  if (c->request->after_front_end) c->request->after_front_end(c->request->user);
+
+  Text code = {.ctx = ctx}, ir = {.ctx = ctx};
+  run_passes(kernel, &code);
+  c->description = describe_kernel(kernel, text_string(&code));
+  if (c->request->flags & KILN_KEEP_IR) {
+    print_kernel(&ir, kernel);
+    c->description.ir = text_string(&ir);
+  }
+}
+
+static KilnError *compile_program(const Program *program, const KilnOptions *options,
+                                  const KilnKernel **kernel) {
+  static const KilnOptions defaults = {0};
+  Compilation c = {.program = program, .request = options ? options : &defaults};
+  TRY(choose_chip(c.request->target, &c.chip));
+  Context ctx = {0};
+  KilnError *error = protect(&ctx, translate, &c) ? kiln_import(&c.description, kernel)
+                                                  : failure_error(&ctx.failure);
+  arena_release(&ctx.arena);
+  return error;
+}
+
+KilnError *kiln_compile(const KilnSource *source, const KilnOptions *options,
+                        const KilnKernel **kernel) {
+  *kernel = NULL;
+  if (!source->kernel || (!source->path && !source->text))
+    return new_error(KILN_ERROR_USAGE, "a KilnSource needs a kernel's name, and a path or a text");
+  Program program = {.path = source->path ? source->path : "<source>",
+                     .text = source->text,
+                     .length = source->text ? strlen(source->text) : 0,
+                     .function = source->kernel,
+                     .signature = source->signature ? source->signature : "",
+                     .numbers_are_samples = source->numbers_are_samples,
+                     .print = source->print,
+                     .print_state = source->user};
+  return compile_program(&program, options, kernel);
+}
+
+KilnError *kiln_compile_hosted(const KilnHost *host, const char *entry_name,
+                               const KilnOptions *options, const KilnKernel **kernel) {
+  *kernel = NULL;
+  return compile_program(&(Program){.host = host, .entry_name = entry_name}, options, kernel);
+}

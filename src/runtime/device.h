@@ -1,0 +1,61 @@
+// device.h: what a GPU and the simulator have in common. Each extends Device and Function with
+// fields of its own, and device.c does for both what does not depend on which it is.
+#ifndef KILN_RUNTIME_DEVICE_H
+#define KILN_RUNTIME_DEVICE_H
+
+#include "kiln.h"
+#include "sim/sim.h"
+
+// Both limits let a launch work on the stack.
+enum { MAX_PARAMETERS = 1024, MAX_PARAMETER_BYTES = 1 << 14, TENSOR_MAP_ALIGNMENT = 64 };
+
+typedef struct Device Device;
+
+typedef struct {
+  KilnFunction public;
+  void *module;
+  size_t parameter_bytes;
+  uint16_t offsets[]; // of each parameter, in a launch's block of values
+} Function;
+
+// A launch whose shape has been checked.
+typedef struct {
+  const KilnLaunch *request;
+  const KilnArgument *arguments;
+  unsigned blocks[3];
+  size_t scratch_bytes; // for the whole grid
+} Dispatch;
+
+typedef struct {
+  void (*close)(Device *device);
+  KilnError *(*allocate)(Device *device, size_t size, void **memory);
+  void (*release)(Device *device, void *memory);
+  KilnError *(*copy)(Device *device, void *to, const void *from, size_t size);
+  KilnError *(*synchronize)(Device *device, void *stream);
+  void *(*reach)(Device *device, const void *pointer);
+  // `map` is aligned to TENSOR_MAP_ALIGNMENT.
+  KilnError *(*encode)(Device *device, const SimTensorMapArguments *arguments, void *map);
+  // Sets `module` as soon as there is one, and may change the offsets.
+  KilnError *(*load)(Device *device, const KilnToolchain *toolchain, Function *function);
+  void (*unload)(Device *device, void *module);
+  KilnError *(*launch)(Device *device, const Function *function, const Dispatch *dispatch);
+} DeviceOperations;
+
+struct Device {
+  KilnDevice public;
+  const DeviceOperations *operations;
+};
+
+// Leaves the target's name and vendor for the caller.
+KilnError *open_gpu(int ordinal, Device **device);
+KilnError *open_simulator(const KilnTarget *target, Device **device);
+
+size_t parameter_size(const KilnParameter *parameter);
+// Writes each parameter at its offset in `values`, which is aligned to TENSOR_MAP_ALIGNMENT.
+KilnError *pack_parameters(const Function *function, const KilnArgument *arguments, void *scratch,
+                           char *values);
+// `name` is the argument's, for messages.
+KilnError *encode_descriptor(Device *device, const char *name, KilnScalar element,
+                             const KilnMapForm *form, const KilnDescriptor *descriptor, void *map);
+
+#endif

@@ -1,0 +1,323 @@
+// gpu.c: an NVIDIA GPU as a device.
+//
+// Every operation leaves the calling thread's context as it found it. None that a framework may
+// reach while it captures a graph (load, unload, launch) breaks the capture.
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/cuda.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+#include "runtime/ptxas.h"
+
+enum { SHARED_BYTES_UNASKED = 48 << 10, PORTABLE_CLUSTER = 8 };
+
+typedef struct {
+  Device device;
+  Cuda cuda;
+  int handle;
+  void *context;
+  char name[256];
+} Gpu;
+
+// Makes the GPU's context current; true if it was not. A failure shows in the call that follows.
+static bool enter(const Gpu *gpu) {
+  void *current = NULL;
+  gpu->cuda.current_context(&current);
+  return current != gpu->context && gpu->cuda.push_context(gpu->context) == 0;
+}
+
+static void leave(const Gpu *gpu, bool entered) {
+  void *popped;
+  if (entered) gpu->cuda.pop_context(&popped);
+}
+
+// Leaves, and passes on the outcome of the call that was made inside.
+static KilnError *leave_with(const Gpu *gpu, bool entered, CudaStatus status, const char *action) {
+  leave(gpu, entered);
+  return cuda_error(&gpu->cuda, status, action);
+}
+
+static void close_gpu(Device *device) {
+  Gpu *gpu = (Gpu *)device;
+  gpu->cuda.release_context(gpu->handle);
+  free(gpu);
+}
+
+static KilnError *allocate_on_gpu(Device *device, size_t size, void **memory) {
+  const Gpu *gpu = (Gpu *)device;
+  bool entered = enter(gpu);
+  return leave_with(gpu, entered, gpu->cuda.allocate(memory, size ? size : 1),
+                    "allocate GPU memory");
+}
+
+static void release_on_gpu(Device *device, void *memory) {
+  const Gpu *gpu = (Gpu *)device;
+  bool entered = enter(gpu);
+  gpu->cuda.release(memory);
+  leave(gpu, entered);
+}
+
+static KilnError *copy_on_gpu(Device *device, void *to, const void *from, size_t size) {
+  const Gpu *gpu = (Gpu *)device;
+  bool entered = enter(gpu);
+  CudaStatus status = gpu->cuda.copy(to, from, size);
+  if (!status) status = gpu->cuda.synchronize(NULL); // a copy to the GPU may return early
+  return leave_with(gpu, entered, status, "copy memory");
+}
+
+static KilnError *wait_for_stream(Device *device, void *stream) {
+  const Gpu *gpu = (Gpu *)device;
+  bool entered = enter(gpu);
+  return leave_with(gpu, entered, gpu->cuda.synchronize(stream), "finish the stream's work");
+}
+
+static void *address_on_gpu(Device *device, const void *pointer) {
+  const Gpu *gpu = (Gpu *)device;
+  void *address = NULL;
+  bool entered = enter(gpu);
+  CudaStatus status = gpu->cuda.pointer_attribute(&address, CUDA_POINTER_ON_DEVICE, pointer);
+  leave(gpu, entered);
+  return status ? NULL : address;
+}
+
+// Drivers up to CUDA 13.1 may set a bit that makes copies from a tensor under 128 KiB fault.
+// NVIDIA's own libraries clear it.
+static void mend_small_map(const Gpu *gpu, const SimTensorMapArguments *a, uint64_t *map) {
+  static const int element_bytes[] = {
+      [CUDA_MAP_U8] = 1,  [CUDA_MAP_U16] = 2, [CUDA_MAP_U32] = 4, [CUDA_MAP_I32] = 4,
+      [CUDA_MAP_U64] = 8, [CUDA_MAP_I64] = 8, [CUDA_MAP_F16] = 2, [CUDA_MAP_F32] = 4,
+      [CUDA_MAP_F64] = 8, [CUDA_MAP_BF16] = 2};
+  if (gpu->device.public.driver_version > 13010) return;
+  double span = (double)a->extents[0] * element_bytes[a->data_type];
+  for (unsigned i = 1; i < a->rank; i++) span += (double)(a->extents[i] - 1) * a->strides[i - 1];
+  if (span < 128 * 1024) map[1] &= ~((uint64_t)1 << 21);
+}
+
+static KilnError *encode_on_gpu(Device *device, const SimTensorMapArguments *a, void *map) {
+  const Gpu *gpu = (Gpu *)device;
+  bool entered = enter(gpu);
+  CudaStatus status = gpu->cuda.encode_tiled(map, a->data_type, a->rank, a->address, a->extents,
+                                             a->strides, a->box, a->element_strides, a->interleave,
+                                             a->swizzle, a->l2_promotion, a->oob_fill);
+  if (!status) mend_small_map(gpu, a, map);
+  return leave_with(gpu, entered, status, "encode a tensor map");
+}
+
+// Loading.
+
+// `*binary` stays NULL where the driver is to compile the PTX: without a fitting ptxas, or for a
+// newer card than the code names. A ptxas that the user named is never passed over.
+static KilnError *assemble_for(const Gpu *gpu, const KilnKernel *kernel,
+                               const KilnToolchain *toolchain, const KilnBinary **binary) {
+  PtxHead head;
+  TRY(read_ptx_head(kernel, &head));
+  char *suffix;
+  long version = strtol(head.target + strlen("sm_"), &suffix, 10);
+  int own = gpu->device.public.target.version;
+  if (version > own || (version < own && *suffix == 'a'))
+    return new_error(KILN_ERROR_USAGE, "`%s` was compiled for %s, which %s (sm_%d) cannot run",
+                     kernel->name, kernel->target, gpu->name, own);
+  if (version < own) return NULL;
+  Ptxas ptxas;
+  KilnError *error = find_ptxas(toolchain, &head, gpu->device.public.driver_version, &ptxas);
+  if (!error) return run_ptxas(&ptxas, kernel, &head, binary);
+  if (ptxas.named || error->kind != KILN_ERROR_ASSEMBLER) return error;
+  kiln_error_free(error);
+  return NULL;
+}
+
+static KilnError *load_module(const Gpu *gpu, const KilnBinary *binary, Function *function) {
+  const KilnKernel *kernel = function->public.kernel;
+  char log[4096] = "";
+  int options[] = {CUDA_JIT_ERROR_LOG, CUDA_JIT_ERROR_LOG_SIZE, CUDA_JIT_LINE_INFO};
+  void *values[] = {log, (void *)(sizeof log - 1), (void *)1};
+  void *module = NULL;
+  CudaStatus status = gpu->cuda.load_module(&module, binary ? binary->bytes : kernel->code,
+                                            binary ? 0 : COUNT_OF(options), options, values);
+  if (!status) function->module = module;
+  KilnError *error = cuda_error(&gpu->cuda, status, "load a kernel");
+  if (!error || binary) return error;
+  KilnError *explained =
+      new_error(KILN_ERROR_ASSEMBLER,
+                "%s\n%s\nhint: the driver was compiling the PTX itself, for want "
+                "of a ptxas that fits it; KILN_PTXAS names one",
+                error->cause, log);
+  kiln_error_free(error);
+  return explained;
+}
+
+static KilnError *prepare_function(const Gpu *gpu, Function *function) {
+  const Cuda *cuda = &gpu->cuda;
+  KilnFunction *f = &function->public;
+  const KilnKernel *kernel = f->kernel;
+  TRY(cuda_error(cuda, cuda->module_function(&f->handle, function->module, kernel->name),
+                 "find the kernel's entry"));
+  int static_bytes;
+  const struct {
+    int attribute, *value;
+  } queries[] = {{CUDA_FUNCTION_MAX_THREADS, &f->max_threads},
+                 {CUDA_FUNCTION_REGISTERS, &f->registers},
+                 {CUDA_FUNCTION_LOCAL_BYTES, &f->local_bytes},
+                 {CUDA_FUNCTION_STATIC_SHARED, &static_bytes}};
+  for (int i = 0; i < COUNT_OF(queries); i++)
+    TRY(cuda_error(cuda,
+                   cuda->function_attribute(queries[i].value, queries[i].attribute, f->handle),
+                   "query a kernel"));
+
+  int64_t shared_bytes = (int64_t)kernel->shared_bytes + static_bytes;
+  if (shared_bytes > gpu->device.public.target.shared_bytes)
+    return resource_error("shared memory", shared_bytes, gpu->device.public.target.shared_bytes);
+  if (kernel->threads > f->max_threads)
+    return resource_error("threads", kernel->threads, f->max_threads);
+  CudaStatus status = 0;
+  if (shared_bytes > SHARED_BYTES_UNASKED)
+    status =
+        cuda->set_function_attribute(f->handle, CUDA_FUNCTION_DYNAMIC_SHARED, kernel->shared_bytes);
+  if (!status && kernel->cluster_blocks > PORTABLE_CLUSTER)
+    status = cuda->set_function_attribute(f->handle, CUDA_FUNCTION_LARGE_CLUSTERS, 1);
+  return cuda_error(cuda, status, "reserve a kernel's shared memory and cluster");
+}
+
+static KilnError *load_on_gpu(Device *device, const KilnToolchain *toolchain, Function *function) {
+  const Gpu *gpu = (Gpu *)device;
+  const KilnBinary *binary = NULL;
+  TRY(assemble_for(gpu, function->public.kernel, toolchain, &binary));
+  int mode = CUDA_CAPTURE_RELAXED;
+  bool entered = enter(gpu);
+  gpu->cuda.exchange_capture_mode(&mode);
+  KilnError *error = load_module(gpu, binary, function);
+  if (!error) error = prepare_function(gpu, function);
+  gpu->cuda.exchange_capture_mode(&mode);
+  leave(gpu, entered);
+  kiln_binary_free(binary);
+  return error;
+}
+
+static void unload_from_gpu(Device *device, void *module) {
+  const Gpu *gpu = (Gpu *)device;
+  int mode = CUDA_CAPTURE_RELAXED;
+  bool entered = enter(gpu);
+  gpu->cuda.exchange_capture_mode(&mode);
+  gpu->cuda.unload_module(module);
+  gpu->cuda.exchange_capture_mode(&mode);
+  leave(gpu, entered);
+}
+
+// Launching.
+
+static KilnError *queue_kernel(const Gpu *gpu, const Function *function, const Dispatch *dispatch,
+                               void *scratch) {
+  const KilnKernel *kernel = function->public.kernel;
+  alignas(TENSOR_MAP_ALIGNMENT) char values[MAX_PARAMETER_BYTES];
+  void *pointers[MAX_PARAMETERS];
+  TRY(pack_parameters(function, dispatch->arguments, scratch, values));
+  for (int i = 0; i < kernel->parameter_count; i++) pointers[i] = values + function->offsets[i];
+
+  CudaLaunchAttribute attributes[3];
+  unsigned count = 0, flags = dispatch->request->flags;
+  if (kernel->cluster_blocks > 1)
+    attributes[count++] =
+        (CudaLaunchAttribute){CUDA_LAUNCH_CLUSTER, {(unsigned)kernel->cluster_blocks, 1, 1}};
+  if (flags & KILN_LAUNCH_COOPERATIVE)
+    attributes[count++] = (CudaLaunchAttribute){CUDA_LAUNCH_COOPERATIVE, {1}};
+  if (flags & KILN_LAUNCH_DEPENDENT)
+    attributes[count++] = (CudaLaunchAttribute){CUDA_LAUNCH_DEPENDENT, {1}};
+  CudaLaunchConfig config = {
+      .grid = {dispatch->blocks[0], dispatch->blocks[1], dispatch->blocks[2]},
+      .block = {(unsigned)kernel->threads, 1, 1},
+      .shared_bytes = (unsigned)kernel->shared_bytes,
+      .stream = dispatch->request->stream,
+      .attributes = count ? attributes : NULL,
+      .attribute_count = count,
+  };
+  return cuda_error(&gpu->cuda, gpu->cuda.launch(&config, function->public.handle, pointers, NULL),
+                    "launch a kernel");
+}
+
+// Memory that is taken and given back in the stream's order becomes part of a captured graph.
+static KilnError *queue_with_scratch(const Gpu *gpu, const Function *function,
+                                     const Dispatch *dispatch) {
+  void *scratch, *stream = dispatch->request->stream;
+  TRY(cuda_error(&gpu->cuda,
+                 gpu->cuda.allocate_in_stream(&scratch, dispatch->scratch_bytes, stream),
+                 "allocate a kernel's scratch memory"));
+  KilnError *error = queue_kernel(gpu, function, dispatch, scratch);
+  gpu->cuda.release_in_stream(scratch, stream);
+  return error;
+}
+
+static KilnError *launch_on_gpu(Device *device, const Function *function,
+                                const Dispatch *dispatch) {
+  const Gpu *gpu = (Gpu *)device;
+  void *scratch = dispatch->request->scratch;
+  bool entered = enter(gpu);
+  KilnError *error = dispatch->scratch_bytes && !scratch
+                         ? queue_with_scratch(gpu, function, dispatch)
+                         : queue_kernel(gpu, function, dispatch, scratch);
+  leave(gpu, entered);
+  return error;
+}
+
+// Opening.
+
+static KilnError *describe_gpu(Gpu *gpu) {
+  const Cuda *cuda = &gpu->cuda;
+  KilnDevice *d = &gpu->device.public;
+  int major = 0, minor = 0;
+  const struct {
+    int attribute, *value;
+  } queries[] = {{CUDA_DEVICE_MAJOR, &major},
+                 {CUDA_DEVICE_MINOR, &minor},
+                 {CUDA_DEVICE_WARP_SIZE, &d->target.warp_size},
+                 {CUDA_DEVICE_MAX_THREADS, &d->target.max_threads},
+                 {CUDA_DEVICE_SHARED_BYTES, &d->target.shared_bytes},
+                 {CUDA_DEVICE_REGISTERS, &d->target.registers},
+                 {CUDA_DEVICE_MULTIPROCESSORS, &d->target.multiprocessors},
+                 {CUDA_DEVICE_CLOCK, &d->clock_khz},
+                 {CUDA_DEVICE_MEMORY_CLOCK, &d->memory_clock_khz},
+                 {CUDA_DEVICE_MEMORY_BUS, &d->memory_bus_bits}};
+  CudaStatus status = cuda->version(&d->driver_version);
+  if (!status) status = cuda->device_name(gpu->name, sizeof gpu->name - 1, gpu->handle);
+  for (int i = 0; !status && i < COUNT_OF(queries); i++)
+    status = cuda->device_attribute(queries[i].value, queries[i].attribute, gpu->handle);
+  d->name = gpu->name;
+  d->target.version = major * 10 + minor;
+  return cuda_error(cuda, status, "query a GPU");
+}
+
+static KilnError *attach(Gpu *gpu, int ordinal) {
+  const Cuda *cuda = &gpu->cuda;
+  TRY(open_cuda(&gpu->cuda));
+  int count;
+  TRY(cuda_error(cuda, cuda->device_count(&count), "count the GPUs"));
+  if (ordinal < 0 || ordinal >= count)
+    return new_error(KILN_ERROR_USAGE, "there is no GPU %d: the driver sees %d", ordinal, count);
+  TRY(cuda_error(cuda, cuda->device(&gpu->handle, ordinal), "open a GPU"));
+  TRY(describe_gpu(gpu));
+  return cuda_error(cuda, cuda->retain_context(&gpu->context, gpu->handle), "open a GPU's context");
+}
+
+KilnError *open_gpu(int ordinal, Device **device) {
+  static const DeviceOperations operations = {
+      .close = close_gpu,
+      .allocate = allocate_on_gpu,
+      .release = release_on_gpu,
+      .copy = copy_on_gpu,
+      .synchronize = wait_for_stream,
+      .reach = address_on_gpu,
+      .encode = encode_on_gpu,
+      .load = load_on_gpu,
+      .unload = unload_from_gpu,
+      .launch = launch_on_gpu,
+  };
+  Gpu *gpu = calloc(1, sizeof *gpu);
+  if (!gpu) return memory_error();
+  gpu->device.operations = &operations;
+  gpu->device.public.ordinal = ordinal;
+  KilnError *error = attach(gpu, ordinal);
+  if (error) free(gpu);
+  else *device = &gpu->device;
+  return error;
+}

@@ -1,0 +1,195 @@
+// kernel.c: a kernel owns its serialized fields, and its strings point into them. So a kernel from
+// the compiler, from a caller and from storage all pass the same checks.
+#include "runtime/kernel.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/scalar.h"
+#include "runtime/bytes.h"
+#include "runtime/error.h"
+
+// Raise the number whenever `put_kernel` changes.
+static const char KERNEL_TAG[] = "kiln kernel 1";
+
+enum { MAX_LIST = 1 << 16, MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 256 };
+
+typedef struct {
+  KilnKernel public;
+  atomic_int references;
+  char *fields;
+  size_t field_bytes;
+} OwnedKernel;
+
+const char *kiln_scalar_name(KilnScalar scalar) {
+  return (unsigned)scalar < SCALAR_COUNT ? scalar_info[scalar].signature_name : NULL;
+}
+
+const KilnKernel *retain_kernel(const KilnKernel *kernel) {
+  atomic_fetch_add(&((OwnedKernel *)kernel)->references, 1);
+  return kernel;
+}
+
+void kiln_kernel_free(const KilnKernel *kernel) {
+  OwnedKernel *owned = (OwnedKernel *)kernel;
+  if (!owned || atomic_fetch_sub(&owned->references, 1) > 1) return;
+  free((void *)kernel->parameters);
+  free((void *)kernel->remarks);
+  free(owned->fields);
+  free(owned);
+}
+
+static void put_parameter(ByteWriter *out, const KilnParameter *p) {
+  put_string(out, p->name ? p->name : "");
+  int numbers[] = {p->kind, p->argument, p->element, p->dim, p->map.rank, p->map.swizzle_bytes};
+  for (int i = 0; i < COUNT_OF(numbers); i++) put_number(out, numbers[i]);
+  for (int i = 0; i < KILN_MAX_RANK; i++) put_number(out, p->map.box[i]);
+}
+
+static void put_kernel(ByteWriter *out, const KilnKernel *k) {
+  const char *strings[] = {k->name, k->target, k->code, k->ir};
+  int numbers[] = {
+      k->threads,       k->shared_bytes,      k->cluster_blocks ? k->cluster_blocks : 1,
+      k->scratch_bytes, k->scratch_alignment, k->parameter_count,
+      k->remark_count};
+  for (int i = 0; i < COUNT_OF(strings); i++) put_string(out, strings[i]);
+  for (int i = 0; i < COUNT_OF(numbers); i++) put_number(out, numbers[i]);
+  for (int i = 0; i < k->parameter_count; i++) put_parameter(out, &k->parameters[i]);
+  for (int i = 0; i < k->remark_count; i++) {
+    put_string(out, k->remarks[i].path);
+    put_string(out, k->remarks[i].text);
+    put_number(out, k->remarks[i].line);
+  }
+}
+
+static int take_between(ByteReader *in, int least, int most) {
+  int number = (int)take_number(in);
+  if (number < least || number > most) in->failed = true;
+  return in->failed ? least : number;
+}
+
+static const char *take_text(ByteReader *in) {
+  const char *text = take_string(in);
+  if (!text) in->failed = true;
+  return text;
+}
+
+static KilnParameter take_parameter(ByteReader *in) {
+  KilnParameter p = {.name = take_text(in)};
+  p.kind = take_between(in, 0, KILN_PARAMETER_SCRATCH);
+  p.argument = take_between(in, p.kind == KILN_PARAMETER_SCRATCH ? -1 : 0, MAX_LIST);
+  p.element = take_between(in, 0, SCALAR_COUNT - 1);
+  p.dim = take_between(in, 0, KILN_MAX_RANK - 1);
+  p.map.rank = take_between(in, 0, KILN_MAX_RANK);
+  p.map.swizzle_bytes = take_between(in, 0, 128);
+  for (int i = 0; i < KILN_MAX_RANK; i++) p.map.box[i] = take_between(in, 0, MAX_BOX);
+  return p;
+}
+
+static KilnError *take_kernel(ByteReader *in, KilnKernel *k) {
+  k->name = take_text(in);
+  k->target = take_text(in);
+  k->code = take_text(in);
+  k->ir = take_string(in);
+  k->threads = take_between(in, 1, MAX_THREADS);
+  k->shared_bytes = take_between(in, 0, INT32_MAX);
+  k->cluster_blocks = take_between(in, 1, MAX_CLUSTER);
+  k->scratch_bytes = take_between(in, 0, INT32_MAX);
+  k->scratch_alignment = take_between(in, 0, INT32_MAX);
+  k->parameter_count = take_between(in, 0, MAX_LIST);
+  k->remark_count = take_between(in, 0, MAX_LIST);
+
+  KilnParameter *parameters = calloc(k->parameter_count + 1, sizeof *parameters);
+  KilnRemark *remarks = calloc(k->remark_count + 1, sizeof *remarks);
+  k->parameters = parameters;
+  k->remarks = remarks;
+  if (!parameters || !remarks) return memory_error();
+  for (int i = 0; i < k->parameter_count; i++) {
+    parameters[i] = take_parameter(in);
+    if (parameters[i].kind != KILN_PARAMETER_SCRATCH && parameters[i].argument >= k->argument_count)
+      k->argument_count = parameters[i].argument + 1;
+  }
+  for (int i = 0; i < k->remark_count; i++) {
+    remarks[i].path = take_string(in);
+    remarks[i].text = take_text(in);
+    remarks[i].line = take_between(in, 0, INT32_MAX);
+  }
+  if (!in->failed && !in->left) return NULL;
+  return new_error(KILN_ERROR_USAGE, "the kernel's description lacks its name, target or code, or "
+                                     "has a size, count or parameter that is out of range");
+}
+
+// Takes over the writer's bytes.
+static KilnError *adopt_fields(ByteWriter fields, const KilnKernel **kernel) {
+  OwnedKernel *owned = fields.failed ? NULL : calloc(1, sizeof *owned);
+  if (!owned) {
+    free(fields.bytes);
+    return memory_error();
+  }
+  atomic_init(&owned->references, 1);
+  owned->fields = fields.bytes;
+  owned->field_bytes = fields.size;
+  KilnError *error =
+      take_kernel(&(ByteReader){.next = fields.bytes, .left = fields.size}, &owned->public);
+  if (error) kiln_kernel_free(&owned->public);
+  else *kernel = &owned->public;
+  return error;
+}
+
+KilnError *kiln_import(const KilnKernel *description, const KilnKernel **kernel) {
+  *kernel = NULL;
+  ByteWriter fields = {0};
+  put_kernel(&fields, description);
+  return adopt_fields(fields, kernel);
+}
+
+KilnError *kiln_serialize(const KilnKernel *kernel, void **bytes, size_t *size) {
+  const OwnedKernel *owned = (const OwnedKernel *)kernel;
+  ByteWriter out = {0};
+  put_string(&out, KERNEL_TAG);
+  put_bytes(&out, owned->fields, owned->field_bytes);
+  put_checksum(&out);
+  if (out.failed) free(out.bytes);
+  *bytes = out.failed ? NULL : out.bytes;
+  *size = out.failed ? 0 : out.size;
+  return out.failed ? memory_error() : NULL;
+}
+
+KilnError *kiln_deserialize(const void *bytes, size_t size, const KilnKernel **kernel) {
+  *kernel = NULL;
+  ByteReader in = open_record(bytes, size, KERNEL_TAG);
+  if (in.failed)
+    return new_error(KILN_ERROR_USAGE, "the bytes are damaged, or not of the format \"%s\"",
+                     KERNEL_TAG);
+  ByteWriter fields = {0};
+  put_bytes(&fields, in.next, in.left);
+  return adopt_fields(fields, kernel);
+}
+
+// What follows the first line that starts with the directive, or "".
+static const char *after_directive(const char *code, const char *directive) {
+  size_t length = strlen(directive);
+  for (const char *line = code; *line; line += strcspn(line, "\n")) {
+    line += strspn(line, " \t\r\n");
+    if (strncmp(line, directive, length) == 0) return line + length + strspn(line + length, " \t");
+  }
+  return "";
+}
+
+KilnError *read_ptx_head(const KilnKernel *kernel, PtxHead *head) {
+  const char *version = after_directive(kernel->code, ".version");
+  const char *target = after_directive(kernel->code, ".target");
+  size_t length = strspn(target, "abcdefghijklmnopqrstuvwxyz0123456789_");
+  char *end;
+  long major = strtol(version, &end, 10);
+  long minor = *end == '.' ? strtol(end + 1, NULL, 10) : -1;
+  if (major < 1 || major > 99 || minor < 0 || minor > 9 || strncmp(target, "sm_", 3) != 0 ||
+      length >= sizeof head->target)
+    return new_error(KILN_ERROR_USAGE, "the code of `%s`, for %s, is not PTX", kernel->name,
+                     kernel->target);
+  head->version = (int)(major * 10 + minor);
+  snprintf(head->target, sizeof head->target, "%.*s", (int)length, target);
+  return NULL;
+}
