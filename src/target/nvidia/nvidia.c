@@ -1,18 +1,38 @@
 // nvidia.c: the NVIDIA target's table of lowerings, and its smallest instructions.
 #include "target/nvidia/nvidia.h"
 
+#include "target/nvidia/async.h"
+
 static LowerOp *const lowerings[OP_COUNT] = {
     [OP_ASM] = ptx_lower_asm,
     [OP_PRINT] = ptx_lower_print,
     [OP_ASSERT] = ptx_lower_assert,
+    [OP_BARRIER] = ptx_lower_barrier,
+    [OP_PROXY_FENCE] = ptx_lower_proxy_fence,
+    [OP_COPY_ASYNC] = ptx_lower_copy_async,
+    [OP_COPY_COMMIT] = ptx_lower_copy_commit,
+    [OP_COPY_WAIT] = ptx_lower_copy_wait,
+    [OP_COPY_ARRIVE] = ptx_lower_copy_arrive,
+    [OP_MBARRIER_INIT] = ptx_lower_mbarrier_init,
+    [OP_MBARRIER_INVALIDATE] = ptx_lower_mbarrier_invalidate,
+    [OP_MBARRIER_EXPECT] = ptx_lower_mbarrier_expect,
+    [OP_MBARRIER_ARRIVE] = ptx_lower_mbarrier_arrive,
+    [OP_MBARRIER_WAIT] = ptx_lower_mbarrier_wait,
+    [OP_MAKE_DESCRIPTOR] = ptx_lower_make_descriptor,
+    [OP_AS_DESCRIPTOR] = ptx_lower_as_descriptor,
+    [OP_TMA_LOAD] = ptx_lower_tma_load,
+    [OP_TMA_STORE] = ptx_lower_tma_store,
+    [OP_TMA_WAIT] = ptx_lower_tma_wait,
+    [OP_WARP_MMA] = ptx_lower_warp_mma,
+    [OP_GROUP_MMA] = ptx_lower_group_mma,
+    [OP_GROUP_WAIT] = ptx_lower_group_wait,
+    [OP_ROLES] = ptx_lower_roles,
 };
 
 void ptx_effect(Lowering *l, Term *when, const char *text, int count, Term *const *operands) {
   VendorInstr instr = {.text = text, .when = when, .operand_count = count, .operands = operands};
   add_vendor(l->thread, &instr);
 }
-
-static void lower_body(Lowering *l) { lower_region(l, l->kernel->body); }
 
 static Term *read_parameter(Lowering *l, int index) {
   const KernelRecord *record = &l->kernel->record;
@@ -75,7 +95,7 @@ static void barrier(Lowering *l) {
 
 static const Target nvidia = {
     .ops = lowerings,
-    .body = lower_body,
+    .body = ptx_lower_body,
     .parameter = read_parameter,
     .shared_base = shared_base,
     .special = read_special,

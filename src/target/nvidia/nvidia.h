@@ -7,10 +7,14 @@
 
 #include "lower/lower.h"
 
+typedef LIST(Term *) TermList;
+
 // What the module holds beside the kernel's instructions.
 typedef struct {
   Text declarations;
-  int max_registers; // for .maxnreg; 0 for none
+  int max_registers;     // for .maxnreg; 0 for none
+  int resting_registers; // for each thread outside ROLES, if roles trade registers; else 0
+  TermList in_flight;    // registers that a wgmma may still be reading
   int string_count;
   bool declares_print, declares_assert;
 } PtxModule;

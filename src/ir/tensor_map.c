@@ -1,0 +1,38 @@
+#include "ir/tensor_map.h"
+
+#include <string.h>
+
+#include "base/bits.h"
+
+enum { MAX_BOX_EXTENT = 256, ROW_UNIT_BYTES = 16 };
+
+// A box lands densely, while the layout rounds each extent up to a power of two. The two agree as
+// long as only the outermost extent of the box is uneven.
+static bool fit_box(const Type *descriptor, TensorMapForm *form) {
+  const Shape *block = &descriptor->shape;
+  int last = block->rank - 1, bytes = element_bytes(descriptor);
+  bool is_outermost = true;
+  for (int d = 0; d <= last; d++) {
+    int box = min_int(block->extent[d], MAX_BOX_EXTENT);
+    if (d == last && form->swizzle_bytes) box = form->swizzle_bytes / bytes;
+    if (block->extent[d] % box || (!is_outermost && !is_power_of_two((uint64_t)box))) return false;
+    is_outermost &= box == 1;
+    form->box[d] = box;
+  }
+  return form->box[last] * bytes % ROW_UNIT_BYTES == 0;
+}
+
+bool tensor_map_form(const Type *descriptor, TensorMapForm *form) {
+  static const int swizzles[] = {0, 32, 64, 128};
+  Dims dims = dims_of(&descriptor->shape);
+  int bits = 8 * element_bytes(descriptor);
+  if (dims.rank < 1 || dims.rank > MAX_MAP_RANK) return false;
+  for (int i = 0; i < COUNT_OF(swizzles); i++) {
+    SharedLayout layout = swizzled_shared_layout(&dims, bits, swizzles[i], false);
+    *form = (TensorMapForm){.rank = dims.rank, .swizzle_bytes = swizzles[i]};
+    bool matches = !descriptor->shared->padding_count &&
+                   !memcmp(&layout.offsets, &descriptor->shared->offsets, sizeof layout.offsets);
+    if (matches && fit_box(descriptor, form)) return true;
+  }
+  return false;
+}

@@ -1,0 +1,110 @@
+// mbarrier.c: barriers of every kind, and the proxy fence.
+#include "target/nvidia/async.h"
+
+static bool has_async_proxy(const Lowering *l) { return chip_has(l->chip, FEATURE_TMA); }
+
+// Behind `elect`, and behind no other test for one lane, ptxas issues a copy without a vote.
+Term *elect_lane(Lowering *l) {
+  if (!has_async_proxy(l)) return term_with(l->thread, T_EQ, lane_number(l), 0);
+  VendorInstr elect = {.text = "elect.sync _|$0, -1",
+                       .effect = EFFECT_READS,
+                       .result_count = 1,
+                       .result_bits = 1,
+                       .version = 80};
+  return add_vendor(l->thread, &elect)[0];
+}
+
+Term *leader_predicate(Lowering *l, Term *when) {
+  Thread *t = l->thread;
+  return term_and(t, term_and(t, when, term_with(t, T_EQ, warp_number(l), 0)), elect_lane(l));
+}
+
+void sync_warp(Lowering *l) { ptx_effect(l, NULL, "bar.warp.sync -1", 0, NULL); }
+
+void ptx_lower_barrier(Lowering *l, const Node *node) {
+  unsigned flags = node->attributes.flags;
+  if (flags & FLAG_CLUSTER && l->kernel->record.cluster_blocks > 1) {
+    ptx_effect(l, NULL, "barrier.cluster.arrive.aligned", 0, NULL);
+    ptx_effect(l, NULL, "barrier.cluster.wait.aligned", 0, NULL);
+  } else if (flags & FLAG_EACH_WARP || l->role.warps == 1) {
+    sync_warp(l);
+  } else {
+    l->target->barrier(l);
+  }
+}
+
+void ptx_lower_proxy_fence(Lowering *l, const Node *node) {
+  if (!has_async_proxy(l)) return;
+  ptx_effect(l, NULL,
+             node->attributes.flags & FLAG_CLUSTER ? "fence.proxy.async.shared::cluster"
+                                                   : "fence.proxy.async.shared::cta",
+             0, NULL);
+}
+
+static int checked_count(Lowering *l, const Node *node, const char *what, int lowest) {
+  enum { MAX_COUNT = (1 << 20) - 1 };
+  int64_t count = node->attributes.number;
+  if (count < lowest || count > MAX_COUNT)
+    fail(l->ctx, node->at, "an mbarrier's %s must be from %d to %d, got %lld", what, lowest,
+         MAX_COUNT, (long long)count);
+  return (int)count;
+}
+
+void ptx_lower_mbarrier_init(Lowering *l, const Node *node) {
+  const char *text = format_string(l->ctx, "mbarrier.init.shared.b64 $[0], %d",
+                                   checked_count(l, node, "count", 1));
+  ptx_effect(l, leader_predicate(l, NULL), text, TERMS(term_of(l, operand(node, 0))));
+}
+
+void ptx_lower_mbarrier_invalidate(Lowering *l, const Node *node) {
+  ptx_effect(l, leader_predicate(l, NULL), "mbarrier.inval.shared.b64 $[0]",
+             TERMS(term_of(l, operand(node, 0))));
+}
+
+void ptx_lower_mbarrier_expect(Lowering *l, const Node *node) {
+  const char *text = format_string(l->ctx, "mbarrier.arrive.expect_tx.shared.b64 _, $[0], %d",
+                                   checked_count(l, node, "byte count", 0));
+  ptx_effect(l, leader_predicate(l, term_of(l, operand(node, 1))), text,
+             TERMS(term_of(l, operand(node, 0))));
+}
+
+void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {
+  Term *address = term_of(l, operand(node, 0)), *when = term_of(l, operand(node, 1));
+  int count = checked_count(l, node, "arrival count", 1);
+  if (node->attributes.flags & FLAG_EACH_WARP) {
+    sync_warp(l);
+    when = term_and(l->thread, when, elect_lane(l));
+  } else {
+    when = leader_predicate(l, when);
+  }
+  if (count > 1) {
+    // Before Hopper only an arrival that cannot end the phase takes a count.
+    const char *text =
+        has_async_proxy(l)
+            ? format_string(l->ctx, "mbarrier.arrive.shared.b64 _, $[0], %d", count)
+            : format_string(l->ctx, "mbarrier.arrive.noComplete.shared.b64 _, $[0], %d", count - 1);
+    ptx_effect(l, when, text, TERMS(address));
+    if (has_async_proxy(l)) return;
+  }
+  ptx_effect(l, when, "mbarrier.arrive.shared.b64 _, $[0]", TERMS(address));
+}
+
+void ptx_lower_mbarrier_wait(Lowering *l, const Node *node) {
+  Thread *t = l->thread;
+  Term *when = term_of(l, operand(node, 1));
+  if (when && term_equals(when, 0)) return;
+  Instr *branch = when && !is_constant(when) ? begin_if(t, when) : NULL;
+  Term *parity = term_with(t, T_AND, term_resize(t, term_of(l, operand(node, 2)), 32, false), 1);
+  VendorInstr spin = {.text = format_string(l->ctx,
+                                            "wait_$=:\n"
+                                            "\tmbarrier.%s_wait.parity.shared.b64 $0, $[1], $2;\n"
+                                            "\t@!$0 bra.uni wait_$=",
+                                            has_async_proxy(l) ? "try" : "test"),
+                      WITH_TERMS(term_of(l, operand(node, 0)), parity),
+                      .result_count = 1,
+                      .result_bits = 1};
+  add_vendor(t, &spin);
+  if (!branch) return;
+  branch->uniform = true;
+  end_if(t, branch, NULL);
+}
