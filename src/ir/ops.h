@@ -90,7 +90,8 @@ enum { VARIADIC = -1 };
   X(RESIZE,    "resize",    1, REARRANGES) \
   X(CONVERT,   "convert",   1, 0) /* another layout; after `expand`, within a warp */ \
   /* x... {axis}: a result for each x, without the axis; the region combines (a..., b...). */ \
-  /* Results have the operand's layout, squeezed. After `expand`, within a warp. */ \
+  /* Results have the operand's layout, squeezed. After `expand`, within a warp: if */ \
+  /* warps share the axis, the results keep it, with one element for each of them. */ \
   X(REDUCE,    "reduce",    VARIADIC, 0) \
   X(SCAN,      "scan",      VARIADIC, 0) /* likewise, inclusive, in one layout; FLAG_REVERSE */ \
   X(GATHER,    "gather",    2, 0) /* source, indices {axis}: the layout of the indices */ \
@@ -134,6 +135,9 @@ enum { VARIADIC = -1 };
   X(BUFFER_VIEW,    "buffer_view",    1, VIEW) /* the same address under the result's type */ \
   X(BUFFER_LOAD,    "buffer_load",    1, READS_BUFFER) \
   X(BUFFER_STORE,   "buffer_store",   2, WRITES_BUFFER) /* buffer, value */ \
+  /* buffer, indices {axis}: like GATHER; and buffer, indices, mask?, value {axis, mode: Atomic} */ \
+  X(BUFFER_GATHER,  "buffer_gather",  2, READS_BUFFER) \
+  X(BUFFER_SCATTER, "buffer_scatter", 4, WRITES_BUFFER) \
   X(BARRIER,        "barrier",        0, ORDERED) /* the role; FLAG_EACH_WARP: each warp alone */ \
   X(PROXY_FENCE,    "proxy_fence",    0, ORDERED) /* FLAG_CLUSTER */ \
   \
@@ -196,6 +200,8 @@ typedef enum {
   FLAG_VOLATILE = 1 << 13,
   FLAG_PLANNED = 1 << 14,      // made by `plan`, which has ordered it against the rest of its ring
   FLAG_NOT_NEGATIVE = 1 << 30, // `plan` has made sure of a DIV or REM's dividend
+  FLAG_EXCLUSIVE = 1 << 20, // a scan within a warp leaves each element out; the first is undefined
+  FLAG_TRIVIAL = 1 << 21,   // it is an error for a conversion to move data between threads
 } Flag;
 
 typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } Hint;

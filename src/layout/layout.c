@@ -23,6 +23,17 @@ bool layout_covers_tile(const Layout *layout) {
   return span.rank == bits;
 }
 
+bool layout_is_plain(const Layout *layout) {
+  uint32_t taken = 0;
+  for (const Bases *bases = layout->level; bases < layout->level + LEVEL_COUNT; bases++) {
+    for (int i = 0; i < bases->count; i++) {
+      if (bases->basis[i] & (taken | (bases->basis[i] - 1))) return false;
+      taken |= bases->basis[i];
+    }
+  }
+  return true;
+}
+
 void drop_repeated_registers(Layout *layout) {
   Bases *registers = &layout->level[LEVEL_REGISTER];
   Bases kept = {0};
@@ -83,6 +94,11 @@ Layout layout_squeeze(const Layout *layout, uint32_t mask, const Dims *dims) {
   Layout squeezed = map_indices(layout, squeeze_bits, mask, dims);
   drop_repeated_registers(&squeezed);
   return squeezed;
+}
+
+Layout layout_off_axis(const Layout *layout, int dim, const Dims *dims) {
+  Layout others = map_indices(layout, squeeze_bits, dim_mask(&layout->dims, dim), dims);
+  return map_indices(&others, spread_bits, dim_mask(dims, dim), dims);
 }
 
 Layout layout_spread(const Layout *layout, uint32_t mask, const Dims *dims, bool lowest) {

@@ -79,6 +79,8 @@ static inline int register_count(const Layout *layout) {
 
 bool layout_equal(const Layout *a, const Layout *b);
 bool layout_covers_tile(const Layout *layout);
+// Is each basis one index bit or zero, with no bit taken twice?
+bool layout_is_plain(const Layout *layout);
 // Drops register bases that earlier ones span, which restores the invariant.
 void drop_repeated_registers(Layout *layout);
 // The input bits of `level` that only repeat elements. Threads with all of them clear own their
@@ -92,6 +94,9 @@ Layout layout_reshape(const Layout *layout, const Dims *dims);
 Layout layout_permute(const Layout *layout, const int *order);
 // Forgets the index bits in `mask`: the layout of a reduction's result or a broadcast's source.
 Layout layout_squeeze(const Layout *layout, uint32_t mask, const Dims *dims);
+// Each element's index in a tile of `dims`, which differ along `dim` alone, with 0 for that
+// coordinate. The result is for look-ups: it keeps neither invariant.
+Layout layout_off_axis(const Layout *layout, int dim, const Dims *dims);
 // Opens the index bits in `mask` and gives each a new register bit, below the others or above.
 Layout layout_spread(const Layout *layout, uint32_t mask, const Dims *dims, bool lowest);
 

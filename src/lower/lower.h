@@ -47,6 +47,12 @@ typedef struct {
   // Here the parts are elements. Replaces them by the old values if `returns`.
   void (*atomic)(Lowering *l, Transfer *transfer, Atomic kind, Scalar element, Term *expected,
                  bool returns);
+  // `count` words in the matrix forms of layout/transfer.h, on chips that have them.
+  void (*load_matrices)(Lowering *l, Term *address, bool transposed, int count, Term **words);
+  void (*store_matrices)(Lowering *l, Term *address, Term *when, bool transposed, int count,
+                         Term *const *words);
+  // May be NULL. Combines `x` over all lanes, or returns NULL if no instruction does.
+  Term *(*reduce_warp)(Lowering *l, Op op, const Type *type, Term *x);
 } Target;
 
 // The warps that run the code being lowered.
@@ -99,6 +105,8 @@ void apply_region(Lowering *l, const Region *body, Term *const *arguments, Term 
 Term *lane_number(Lowering *l);
 Term *thread_number(Lowering *l); // in the role
 Term *warp_number(Lowering *l);   // in the role; the assembler knows it to be uniform in the warp
+// Is a bit of the lane, warp or block number set? A predicate.
+Term *thread_bit(Lowering *l, Level level, int bit);
 // `apply_bases` at run time.
 Term *apply_bases_to(Lowering *l, const Bases *bases, Term *input);
 // The XOR of the lane, warp and block bases of this thread's set bits. The bases may be anything

@@ -106,6 +106,9 @@ static const Target nvidia = {
     .store = ptx_store,
     .atomic_width = ptx_atomic_width,
     .atomic = ptx_atomic,
+    .load_matrices = ptx_load_matrices,
+    .store_matrices = ptx_store_matrices,
+    .reduce_warp = ptx_reduce_warp,
 };
 
 void emit_ptx(Text *out, Kernel *kernel) {

@@ -27,6 +27,12 @@ void ptx_effect(Lowering *l, Term *when, const char *text, int count, Term *cons
 void emit_ptx(Text *out, Kernel *kernel);
 void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread *thread);
 
+// warp.c
+void ptx_load_matrices(Lowering *l, Term *address, bool transposed, int count, Term **words);
+void ptx_store_matrices(Lowering *l, Term *address, Term *when, bool transposed, int count,
+                        Term *const *words);
+Term *ptx_reduce_warp(Lowering *l, Op op, const Type *type, Term *x);
+
 // memory.c
 void ptx_load(Lowering *l, Transfer *transfer);
 void ptx_store(Lowering *l, const Transfer *transfer);

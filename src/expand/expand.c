@@ -1,0 +1,57 @@
+#include "expand/expand.h"
+
+#include "expand/expansion.h"
+
+// Larger buffers save a few barriers, and cost the blocks that would run side by side.
+enum { MIN_SCRATCH_BUDGET = 2 << 10, MAX_SCRATCH_BUDGET = 32 << 10 };
+
+static const struct {
+  Values (*expand)(Expansion *e, Node *node);
+  const char *reason;
+} expansions[OP_COUNT] = {
+    [OP_CONVERT] = {expand_convert, "a change of layout"},
+    [OP_REDUCE] = {expand_reduce, "a reduction across warps"},
+    [OP_SCAN] = {expand_scan, "a scan across warps"},
+    [OP_GATHER] = {expand_gather, "a gather across warps"},
+    [OP_HISTOGRAM] = {expand_histogram, "a histogram's bins"},
+    [OP_ATOMIC] = {expand_atomic, "an atomic's old value goes to the threads that repeat it"},
+};
+
+// What is left if all the kernel's buffers are live at once, and every role converts at once.
+static int scratch_budget(const Kernel *kernel) {
+  int left = kernel->chip->shared_bytes, roles = 1;
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (node->op == OP_ROLES) roles = max_int(roles, node->regions.count);
+    if (node->op != OP_ALLOCATE) continue;
+    const Type *buffer = result(node, 0)->type;
+    left = max_int(left - buffer_bytes(buffer) - buffer_alignment(buffer), 0);
+  }
+  return min_int(max_int(left / roles, MIN_SCRATCH_BUDGET), MAX_SCRATCH_BUDGET);
+}
+
+static void expand_node(Expansion *e, Node *node) {
+  for (int i = 0; i < node->operands.count; i++)
+    node->operands.items[i] = current(operand(node, i));
+  e->builder = builder_before(e->kernel, node);
+  e->builder.reason = node->reason ? node->reason : expansions[node->op].reason;
+  Values fresh = expansions[node->op].expand(e, node);
+  if (!fresh.count) return;
+  for (int i = 0; i < fresh.count; i++) replace_value(result(node, i), fresh.items[i]);
+  remove_node(node);
+}
+
+static void expand_region(Expansion *e, Region *body, const int *uses) {
+  EACH_NODE (node, body) {
+    for (int i = 0; i < node->regions.count; i++) expand_region(e, region(node, i), uses);
+    if (node->op == OP_ATOMIC && !uses[result(node, 0)->id]) continue;
+    if (expansions[node->op].expand) expand_node(e, node);
+  }
+}
+
+void expand_kernel(Kernel *kernel) {
+  // Stores to a buffer are never dropped, so nothing that is dead may be expanded.
+  clean_up(kernel);
+  Expansion e = {.kernel = kernel, .ctx = kernel->ctx, .scratch_budget = scratch_budget(kernel)};
+  expand_region(&e, kernel->body, count_uses(kernel));
+  apply_replacements(kernel->body);
+}

@@ -1,0 +1,187 @@
+// buffer.c: moves tiles between registers and shared memory.
+//
+// A buffer has room for its shape's padding too, so nothing is masked by the shape. Of the threads
+// in a block that repeat an element, only the first stores it.
+#include "lower/buffer.h"
+
+#include "lower/ops.h"
+
+enum { MAX_PACKED = 1 << VECTOR_BYTE_BITS };
+
+static Term *padded_bytes(Lowering *l, const Type *buffer, Term *offset) {
+  Thread *t = l->thread;
+  Term *padded = offset;
+  for (int i = 0; i < buffer->shared->padding_count; i++) {
+    Term *gaps = term_with(t, T_SHR, offset, log2_floor(buffer->shared->padding[i].interval));
+    padded = term_add(t, padded, term_with(t, T_MUL, gaps, buffer->shared->padding[i].elements));
+  }
+  return term_with(t, T_SHL, padded, log2_floor((uint64_t)element_bytes(buffer)));
+}
+
+// `offsets` is a layout mapped to offsets. Only the bits of a register's offset that threads also
+// set need an XOR at run time: the others add, and padding is additive over disjoint bits.
+static Term *address_of(Lowering *l, const Value *buffer, const Layout *offsets, uint32_t reg) {
+  Thread *t = l->thread;
+  const SharedLayout *shared = buffer->type->shared;
+  uint32_t bytes = (uint32_t)element_bytes(buffer->type), by_thread = 0;
+  uint32_t scale = shared->padding_count ? 1 : bytes;
+  Layout scaled = *offsets;
+  for (Bases *bases = scaled.level + LEVEL_LANE; bases < scaled.level + LEVEL_COUNT; bases++)
+    for (int i = 0; i < bases->count; i++) by_thread |= bases->basis[i], bases->basis[i] *= scale;
+  uint32_t offset = shared->origin ^ apply_bases(&offsets->level[LEVEL_REGISTER], reg);
+  Term *varying = term_with(t, T_XOR, thread_part(l, &scaled), (offset & by_thread) * scale);
+  if (shared->padding_count) varying = padded_bytes(l, buffer->type, varying);
+  return term_with(t, T_ADD, term_add(t, term_of(l, buffer), varying),
+                   padded_offset(shared, (int)(offset & ~by_thread)) * (int64_t)bytes);
+}
+
+Term *buffer_address(Lowering *l, const Value *buffer, const Layout *layout, int reg) {
+  Layout offsets = layout_mapped(layout, &buffer->type->shared->offsets);
+  return address_of(l, buffer, &offsets, (uint32_t)reg);
+}
+
+int buffer_vector(const Type *buffer, const Layout *layout) {
+  TransferPlan plan = plan_transfer(layout, buffer->shared, element_bytes(buffer), false);
+  const Bases *offsets = &plan.offsets.level[LEVEL_REGISTER];
+  int bits = 0;
+  while (bits < plan.packed.count && offsets->basis[bits] == UINT32_C(1) << bits) bits++;
+  for (int i = offsets->count - 1; i >= bits; i--)
+    bits = min_int(bits, trailing_zeros(offsets->basis[i]));
+  return 1 << bits;
+}
+
+Term *block_owner_predicate(Lowering *l, const Layout *layout) {
+  Layout within_block = *layout;
+  within_block.level[LEVEL_BLOCK] = (Bases){0};
+  return owner_predicate(l, &within_block);
+}
+
+static void require_own_block(Lowering *l, const Node *node, const Layout *layout) {
+  Layout blocks = layout_mapped(layout, &operand(node, 0)->type->shared->blocks);
+  uint32_t spread = 0;
+  for (int i = 0; i < MAX_INDEX_BITS; i++)
+    spread |= operand(node, 0)->type->shared->blocks.basis[i];
+  for (int level = 0; level < LEVEL_COUNT; level++)
+    for (int i = 0; i < blocks.level[level].count; i++)
+      if (blocks.level[level].basis[i] != (level == LEVEL_BLOCK ? spread & UINT32_C(1) << i : 0))
+        fail(l->ctx, node->at, "the tile and the buffer are divided differently among the blocks");
+}
+
+static int packed_register(const TransferPlan *plan, uint32_t first, int element) {
+  return (int)(first ^ apply_bases(&plan->packed, (uint32_t)element));
+}
+
+void lower_buffer_load(Lowering *l, const Node *node) {
+  const Value *buffer = operand(node, 0);
+  const Type *type = result(node, 0)->type;
+  require_own_block(l, node, type->layout);
+  TransferPlan plan = plan_transfer(type->layout, buffer->type->shared, element_bytes(type),
+                                    chip_has(l->chip, FEATURE_LOAD_MATRIX));
+  Term **terms = define_terms(l, result(node, 0));
+  int count = 1 << plan.packed.count, bits = term_bits(type);
+  for (uint32_t i = 0; i < UINT32_C(1) << plan.firsts.count; i++) {
+    uint32_t first = apply_bases(&plan.firsts, i);
+    Term *address = address_of(l, buffer, &plan.offsets, first);
+    Term *elements[MAX_PACKED], *words[MAX_PACKED];
+    if (plan.form == TRANSFER_VECTOR) {
+      load_shared(l, address, NULL, bits, count, elements);
+    } else {
+      l->target->load_matrices(l, address, plan.form == TRANSFER_TRANSPOSED,
+                               count * element_bytes(type) >> WORD_BYTE_BITS, words);
+      unpack_words(l->thread, words, bits, count, elements);
+    }
+    for (int j = 0; j < count; j++)
+      if (register_exists(l, type, packed_register(&plan, first, j)))
+        terms[packed_register(&plan, first, j)] = elements[j];
+  }
+}
+
+void lower_buffer_store(Lowering *l, const Node *node) {
+  const Value *buffer = operand(node, 0), *value = operand(node, 1);
+  const Layout *layout = value->type->layout;
+  require_own_block(l, node, layout);
+  // All lanes take part in a matrix store, so none may merely repeat another.
+  bool matrices = chip_has(l->chip, FEATURE_STORE_MATRIX) && !repeating_bits(layout, LEVEL_LANE);
+  TransferPlan plan =
+      plan_transfer(layout, buffer->type->shared, element_bytes(value->type), matrices);
+  Term *when = block_owner_predicate(l, layout);
+  Term *zero = term_constant(l->thread, term_bits(value->type), 0);
+  int count = 1 << plan.packed.count;
+  for (uint32_t i = 0; i < UINT32_C(1) << plan.firsts.count; i++) {
+    uint32_t first = apply_bases(&plan.firsts, i);
+    Term *elements[MAX_PACKED], *words[MAX_PACKED];
+    bool is_padding = true;
+    for (int j = 0; j < count; j++) {
+      Term *element = terms_of(l, value)[packed_register(&plan, first, j)];
+      is_padding &= is_undefined(element);
+      elements[j] = is_undefined(element) ? zero : element;
+    }
+    if (is_padding) continue;
+    Term *address = address_of(l, buffer, &plan.offsets, first);
+    if (plan.form == TRANSFER_VECTOR) store_shared(l, address, when, count, elements);
+    else
+      l->target->store_matrices(l, address, when, plan.form == TRANSFER_TRANSPOSED,
+                                pack_words(l->thread, count, elements, words), words);
+  }
+}
+
+// Finds elements whose coordinate along one axis is given by a tile of indices.
+typedef struct {
+  const Value *buffer, *indices;
+  Layout offsets; // of the other coordinates
+  Bases axis;     // the offset of each bit of an index; higher bits are ignored
+} Indexing;
+
+static Indexing start_indexing(Lowering *l, const Node *node) {
+  Indexing x = {.buffer = operand(node, 0), .indices = operand(node, 1)};
+  const SharedLayout *shared = x.buffer->type->shared;
+  int axis = node->attributes.axis, shift = dim_shift(&shared->dims, axis);
+  Layout others = layout_off_axis(x.indices->type->layout, axis, &shared->dims);
+  require_own_block(l, node, &others);
+  x.offsets = layout_mapped(&others, &shared->offsets);
+  for (int i = 0; i < shared->dims.bits[axis]; i++) {
+    if (shared->blocks.basis[shift + i])
+      fail(l->ctx, node->at, "the indexed axis is divided among the blocks of a cluster");
+    add_basis(&x.axis, shared->offsets.basis[shift + i]);
+  }
+  return x;
+}
+
+static Term *indexed_address(Lowering *l, const Indexing *x, int reg) {
+  Thread *t = l->thread;
+  Term *index = term_resize(t, terms_of(l, x->indices)[reg], 32, false);
+  Term *offset =
+      term_unsigned(t, T_XOR, thread_part(l, &x->offsets), apply_bases_to(l, &x->axis, index));
+  uint32_t fixed = apply_bases(&x->offsets.level[LEVEL_REGISTER], (uint32_t)reg);
+  offset = term_with(t, T_XOR, offset, x->buffer->type->shared->origin ^ fixed);
+  return term_add(t, term_of(l, x->buffer), padded_bytes(l, x->buffer->type, offset));
+}
+
+void lower_buffer_gather(Lowering *l, const Node *node) {
+  Indexing x = start_indexing(l, node);
+  const Type *type = result(node, 0)->type;
+  Term **terms = define_terms(l, result(node, 0));
+  EACH_REGISTER (reg, l, type) {
+    load_shared(l, indexed_address(l, &x, reg), inside_predicate(l, type, reg), term_bits(type), 1,
+                &terms[reg]);
+  }
+}
+
+void lower_buffer_scatter(Lowering *l, const Node *node) {
+  Indexing x = start_indexing(l, node);
+  const Value *mask = operand(node, 2), *value = operand(node, 3);
+  Term *owner = block_owner_predicate(l, value->type->layout);
+  EACH_REGISTER (reg, l, value->type) {
+    Term *when = term_and(l->thread, owner, inside_predicate(l, value->type, reg));
+    if (mask) when = term_and(l->thread, when, terms_of(l, mask)[reg]);
+    Term *address = indexed_address(l, &x, reg), *element = terms_of(l, value)[reg];
+    Transfer transfer = {.shared = true,
+                         .address = address,
+                         .when = when,
+                         .count = 1,
+                         .parts = &element,
+                         .access.scope = SCOPE_BLOCK};
+    if (node->attributes.mode == ATOMIC_NONE) store_shared(l, address, when, 1, &element);
+    else l->target->atomic(l, &transfer, node->attributes.mode, value->type->element, NULL, false);
+  }
+}

@@ -1,0 +1,107 @@
+// reduce.c: combines the part of an axis that a warp holds: first registers, then lanes.
+//
+// The first argument of a combination always holds the lower coordinate, so it is real whenever the
+// second is. Padding therefore needs no identity: a combination with it just keeps its first.
+#include "lower/combine.h"
+#include "lower/ops.h"
+
+// Chains let products fuse with sums; a tree of chains keeps several of them in flight.
+enum { CHAIN_BITS = 3 };
+
+// Is the element in this register real, once the coordinate bits in `cleared` are zero and those in
+// `set` are one?
+static Term *is_real(const Combining *c, uint32_t reg, uint32_t cleared, uint32_t set) {
+  Thread *t = c->l->thread;
+  int axis = c->node->attributes.axis, extent = operand(c->node, 0)->type->shape.extent[axis];
+  if (is_power_of_two((uint64_t)extent)) return term_bool(t, true);
+  if (coordinate(&c->layout->dims, apply_bases(&c->layout->level[LEVEL_REGISTER], reg), axis) >=
+      extent)
+    return term_bool(t, false);
+  Term *position = term_with(t, T_AND, coordinate_term(c->l, c->layout, (int)reg, axis), ~cleared);
+  return term_with(t, T_LT, term_with(t, T_OR, position, set), extent);
+}
+
+static Tuple combine_if(const Combining *c, Term *when, Tuple first, Tuple second) {
+  if (term_equals(when, 0)) return first;
+  return select_tuple(c, when, combine_tuples(c, first, second), first);
+}
+
+// `inputs` are the axis's register bits, of which the lowest `bits` are to be combined.
+static Tuple reduce_registers(const Combining *c, const Bases *inputs, int bits, uint32_t first) {
+  if (bits > CHAIN_BITS) {
+    uint32_t second = first | inputs->basis[bits - 1];
+    Tuple low = reduce_registers(c, inputs, bits - 1, first);
+    return combine_if(c, is_real(c, second, 0, 0), low,
+                      reduce_registers(c, inputs, bits - 1, second));
+  }
+  Tuple total = operand_tuple(c, first);
+  for (uint32_t i = 1; i < UINT32_C(1) << bits; i++) {
+    uint32_t reg = first | apply_bases(inputs, i);
+    total = combine_if(c, is_real(c, reg, 0, 0), total, operand_tuple(c, reg));
+  }
+  return total;
+}
+
+// The combiner's one node, if that is all there is and its operands commute.
+static const Node *commuting_node(const Combining *c) {
+  const Region *body = region(c->node, 0);
+  const Node *only = body->first;
+  if (c->width != 1 || only->next != body->last || !has_trait(only, COMMUTES)) return NULL;
+  bool takes_both = operand(only, 0) != operand(only, 1) && operand(only, 0)->region == body &&
+                    operand(only, 1)->region == body;
+  return takes_both && operand(body->last, 0) == result(only, 0) ? only : NULL;
+}
+
+static bool reduce_natively(const Combining *c, const Node *only, int count, Tuple *totals) {
+  Lowering *l = c->l;
+  if (!l->target->reduce_warp || c->lanes + 1 != (uint32_t)l->chip->warp_size) return false;
+  for (int k = 0; k < count; k++) {
+    Term *total = l->target->reduce_warp(l, only->op, result(only, 0)->type, totals[k][0]);
+    if (!total) return false;
+    totals[k][0] = total;
+  }
+  return true;
+}
+
+static void reduce_lanes(const Combining *c, int count, Tuple *totals) {
+  Lowering *l = c->l;
+  int extent = operand(c->node, 0)->type->shape.extent[c->node->attributes.axis];
+  const Node *only = is_power_of_two((uint64_t)extent) ? commuting_node(c) : NULL;
+  if (!c->lanes || (only && reduce_natively(c, only, count, totals))) return;
+  Tuple *others = NEW_ARRAY(l->ctx, Tuple, count);
+  uint32_t done = 0;
+  for (const AxisBit *bit = c->bits; bit < c->bits + c->bit_count; bit++) {
+    if (bit->level != LEVEL_LANE) continue;
+    for (int k = 0; k < count; k++) others[k] = totals[k];
+    shuffle_tuples(c, SHUFFLE_XOR, term_i32(l->thread, bit->input), count, others);
+    Term *when = is_real(c, 0, done, bit->step);
+    for (int k = 0; k < count; k++) totals[k] = combine_if(c, when, totals[k], others[k]);
+    done |= bit->step;
+  }
+  // Only the first lane of a group has combined in order, and all must agree to the last bit.
+  if (only) return;
+  shuffle_tuples(c, SHUFFLE_FROM, term_with(l->thread, T_AND, lane_number(l), ~c->lanes), count,
+                 totals);
+}
+
+void lower_reduce(Lowering *l, const Node *node) {
+  Combining c = start_combining(l, node);
+  Bases inputs = {0};
+  for (int i = 0; i < c.bit_count; i++)
+    if (c.bits[i].level == LEVEL_REGISTER) add_basis(&inputs, c.bits[i].input);
+  // The result's layout is the operand's, squeezed: its registers are the others, in order.
+  const Type *type = result(node, 0)->type;
+  REQUIRE(l->ctx, node->at, term_count(type) << inputs.count == register_count(c.layout));
+  Tuple *totals = NEW_ARRAY(l->ctx, Tuple, term_count(type));
+  int count = 0;
+  EACH_REGISTER (reg, l, type) {
+    totals[count++] =
+        reduce_registers(&c, &inputs, inputs.count, spread_bits((uint32_t)reg, c.registers));
+  }
+  reduce_lanes(&c, count, totals);
+  for (int i = 0; i < c.width; i++) {
+    Term **terms = define_terms(l, result(node, i));
+    count = 0;
+    EACH_REGISTER (reg, l, type) terms[reg] = totals[count++][i];
+  }
+}
