@@ -68,8 +68,9 @@ enum {
   KILN_NO_FUSION = 1 << 1,    // never fuse a multiply with an add
   KILN_NO_AUTO_SYNC = 1 << 2, // insert no barriers between Gluon ops; also KILN_AUTO_SYNC=0
   KILN_NO_LINE_INFO = 1 << 3,
-  KILN_VERIFY = 1 << 4,  // check the IR after each pass; also KILN_VERIFY=1
-  KILN_KEEP_IR = 1 << 5, // fill KilnKernel's `ir`
+  KILN_VERIFY = 1 << 4,         // check the IR after each pass; also KILN_VERIFY=1
+  KILN_KEEP_IR = 1 << 5,        // fill KilnKernel's `ir`
+  KILN_ALLOW_OVERFLOW = 1 << 8, // KILN_DEBUG adds no assertions against integer overflow
 };
 
 typedef struct {
@@ -79,6 +80,7 @@ typedef struct {
   int cluster_blocks; // Triton's num_ctas; default 1
   int max_registers;  // for a thread; default no limit
   unsigned flags;
+  const char *dot_precision; // of fp32 dots that name none; default TRITON_F32_DEFAULT, or "tf32"
   // If set, called at most once: after it the compilation makes no more calls to a host, so an
   // interpreter may give up its lock there.
   void (*after_front_end)(void *user);

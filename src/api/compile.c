@@ -1,4 +1,5 @@
 // compile.c: one compilation, from the caller's options to a kernel that outlives its arena.
+#include <stdlib.h>
 #include <string.h>
 
 #include "api/passes.h"
@@ -32,6 +33,9 @@ static Options settle_options(Context *ctx, const Chip *chip, const KilnOptions 
       .cluster_blocks = request->cluster_blocks ? request->cluster_blocks : 1,
       .max_registers = request->max_registers,
       .debug = flags & KILN_DEBUG,
+      .sanitize_overflow = !(flags & KILN_ALLOW_OVERFLOW),
+      .default_precision =
+          request->dot_precision ? request->dot_precision : getenv("TRITON_F32_DEFAULT"),
       .fuse_floats = !(flags & KILN_NO_FUSION),
       .auto_sync = !(flags & KILN_NO_AUTO_SYNC) && !setting_is("KILN_AUTO_SYNC", "0"),
       .line_info = !(flags & KILN_NO_LINE_INFO),

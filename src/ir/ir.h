@@ -80,7 +80,9 @@ typedef struct {
   bool fuse_floats;  // multiply and add may become one
   bool auto_sync;    // insert barriers and fences between a Gluon kernel's ops
   bool line_info;
-  bool verify; // check the IR after each pass
+  bool sanitize_overflow;        // with `debug`: assert that integer arithmetic does not wrap
+  const char *default_precision; // of fp32 dots that name none; may be NULL
+  bool verify;                   // check the IR after each pass
 } Options;
 
 // A decision that the author may want to know of.

@@ -17,6 +17,8 @@ typedef struct {
   bool pads_nan;
 } DescriptorRequest;
 
+// From the parameters `base, shape, strides, block_shape, ..., padding_option`; without a layout.
+DescriptorRequest descriptor_request(Evaluator *ev, const Call *call);
 // A descriptor that the kernel makes for itself.
 Object *make_descriptor(Evaluator *ev, const DescriptorRequest *request);
 // Adds the parameters of a descriptor that the host makes.

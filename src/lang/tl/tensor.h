@@ -61,6 +61,12 @@ Object *permute_tensor(Evaluator *ev, Object *x, const int *order);
 Object *join_tensors(Evaluator *ev, Object *a, Object *b);
 Object *split_tensor(Evaluator *ev, Object *x); // a tuple of two
 Object *coordinate_tensor(Evaluator *ev, const Object *like, int axis);
+// Does one thread hold both elements of each pair along the last dimension?
+bool splits_in_registers(Evaluator *ev, const Object *x);
+Shape shape_without(const Shape *shape, int axis);
+const Type *type_without(Evaluator *ev, const Type *type, int axis);
+// `x` under this name (may be NULL), if that describes its layout.
+Object *named_if_it_fits(Evaluator *ev, Object *x, Object *name);
 // The named layout of `x` once `axis` is gone, or NULL.
 Object *sliced_layout_name(Evaluator *ev, const Object *x, int axis);
 
@@ -77,6 +83,7 @@ void promote_pair(Evaluator *ev, Object **x, Object **y, bool divides);
 // An elementwise op on operands that are alike already. The result is like the first.
 Object *elementwise(Evaluator *ev, Op op, const Attributes *attributes, int count,
                     Object *const *operands);
+Object *divide_floats(Evaluator *ev, Object *x, Object *y, bool exactly);
 Object *select_tensor(Evaluator *ev, Object *condition, Object *x, Object *y);
 
 // access.c
@@ -86,10 +93,17 @@ typedef struct {
   Attributes attributes;
 } PointerAccess;
 
+// The position of a string among the choices; -1 for None or the empty string.
+int optional_choice(Evaluator *ev, const Call *call, int index, const char *const *choices);
+// Checks the operands, and gives them one shape and layout and the value the type in memory.
+void prepare_access(Evaluator *ev, PointerAccess *access, bool writes);
 // The `cache_modifier` at `index`, and the `eviction_policy` after it.
 Access cache_arguments(Evaluator *ev, const Call *call, int index, bool stores);
 Object *load_tensor(Evaluator *ev, PointerAccess access);
 void store_tensor(Evaluator *ev, PointerAccess access);
+
+// atomic.c
+
 Object *atomic_update(Evaluator *ev, Atomic kind, PointerAccess access);
 
 // debug.c
