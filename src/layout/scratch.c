@@ -125,7 +125,7 @@ static void try_runs_of(Search *s, int side) {
     if (span_solve(&theirs, own->basis[i], NULL)) extend(s, &registers, own->basis[i], widest);
   int common = registers.order.count;
   extend_by_all(s, &registers, own, widest);
-  for (int bits = registers.order.count; bits >= common; bits--) {
+  for (int bits = registers.order.count; bits >= 0; bits--) {
     Basis run = {0};
     extend_by_all(s, &run, &registers.order, bits);
     try_run(s, run);

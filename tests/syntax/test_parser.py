@@ -8,10 +8,11 @@ import struct
 import subprocess
 import sys
 import sysconfig
-import warnings
 from pathlib import Path
 
 import pytest
+
+pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::DeprecationWarning")
 
 HERE = Path(__file__).parent
 SOURCES = HERE.parent.parent / "src"
@@ -121,16 +122,11 @@ def compare(node, lines, placed=True):
     assert next(lines) == ")", place
 
 
-def cpython_tree(text):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ast.parse(text)
-
-
 def check(dump, text, like=None, placed=True):
+    expected = ast.parse(like or text)
     answer = dump(text)
     assert answer.startswith("Module"), answer
-    compare(cpython_tree(like or text), iter(answer.split("\n")), placed)
+    compare(expected, iter(answer.split("\n")), placed)
 
 
 def test_standard_library(dump):
