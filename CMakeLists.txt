@@ -3,6 +3,7 @@ project(kiln VERSION 0.1.0 LANGUAGES C)
 
 option(KILN_TESTS "Build the C tests (needs cmocka)" OFF)
 option(KILN_PYTHON "Build the Python extension module" OFF)
+option(KILN_SHARED "Build the shared library besides the static one" ON)
 option(KILN_WERROR "Treat warnings as errors" OFF)
 set(KILN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -40,10 +41,28 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_library.cmake
   DEPENDS ${tile_sources} ${PROJECT_BINARY_DIR}/tile_sources.txt cmake/embed_library.cmake)
 
-add_library(kiln_static STATIC ${library_sources} library_files.c)
-set_target_properties(kiln_static PROPERTIES OUTPUT_NAME kiln)
-target_include_directories(kiln_static PUBLIC include PRIVATE src)
-target_link_libraries(kiln_static PUBLIC m Threads::Threads ${CMAKE_DL_LIBS})
+set(system_libraries m Threads::Threads ${CMAKE_DL_LIBS})
+add_library(kiln_objects OBJECT ${library_sources} library_files.c)
+target_include_directories(kiln_objects PRIVATE include src)
+
+add_library(kiln_static STATIC $<TARGET_OBJECTS:kiln_objects>)
+set_target_properties(kiln_static PROPERTIES OUTPUT_NAME kiln EXPORT_NAME static)
+target_include_directories(kiln_static PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(kiln_static PUBLIC ${system_libraries})
+
+if(KILN_SHARED)
+  add_library(kiln_shared SHARED $<TARGET_OBJECTS:kiln_objects>)
+  set_target_properties(
+    kiln_shared PROPERTIES OUTPUT_NAME kiln EXPORT_NAME kiln VERSION ${PROJECT_VERSION}
+                           SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_link_libraries(kiln_shared PRIVATE ${system_libraries})
+endif()
+
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(kiln_command EXCLUDE_FROM_ALL ${command_sources})
+set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
+target_include_directories(kiln_command PRIVATE src)
+target_link_libraries(kiln_command PRIVATE kiln_static)
 
 if(KILN_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
   add_subdirectory(python)
@@ -60,3 +79,5 @@ if(KILN_TESTS)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 endif()
+
+include(cmake/install.cmake)
