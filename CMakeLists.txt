@@ -32,6 +32,12 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/")
 
+# Tests spend their time in the simulator, so it is optimised in every build but Debug.
+file(GLOB_RECURSE simulator_sources CONFIGURE_DEPENDS src/sim/*.c)
+set_source_files_properties(
+  ${simulator_sources} PROPERTIES COMPILE_OPTIONS
+                                  "$<$<NOT:$<CONFIG:Debug>>:-O2;-ftree-vectorize;-fno-math-errno>")
+
 # The functions written in the tile language travel inside libkiln.
 file(GLOB_RECURSE tile_sources CONFIGURE_DEPENDS library/*.py)
 file(CONFIGURE OUTPUT tile_sources.txt CONTENT "${tile_sources}")

@@ -1,0 +1,82 @@
+// memory.h: finds the host bytes behind an address, checking bounds and alignment.
+#ifndef KILN_SIM_RUN_MEMORY_H
+#define KILN_SIM_RUN_MEMORY_H
+
+#include "sim/run/machine.h"
+
+// The other spaces appear among generic addresses where no host pointer can be.
+enum { WINDOW_SHIFT = 56, FIRST_WINDOW = 0x70 };
+
+static inline uint64_t window_of(Space space) {
+  if (space == SPACE_GLOBAL || space == SPACE_GENERIC) return 0;
+  return (uint64_t)(FIRST_WINDOW + (space == SPACE_SHARED ? SPACE_CLUSTER : space)) << WINDOW_SHIFT;
+}
+
+static inline Space space_of(uint64_t generic) {
+  uint64_t space = (generic >> WINDOW_SHIFT) - FIRST_WINDOW;
+  return space >= SPACE_CLUSTER && space <= SPACE_PARAM ? (Space)space : SPACE_GLOBAL;
+}
+
+typedef struct {
+  uint8_t *bytes;
+  uint8_t *undefined; // their undefined bits; NULL where there can be none
+  Block *block;       // if they are shared memory
+} Target;
+
+typedef struct {
+  Space space;
+  uint32_t size, alignment;
+  bool writes;
+} Reach;
+
+Target sim_locate_slowly(Warp *w, unsigned lane, uint64_t address, Reach reach);
+
+static inline Target shared_target(Block *block, size_t index) {
+  return (Target){block->shared + index, block->shared_undefined + index, block};
+}
+
+SPECIALIZED Target locate(Warp *w, unsigned lane, uint64_t address, Reach reach) {
+  if (address & (reach.alignment - 1)) return sim_locate_slowly(w, lane, address, reach);
+  if (reach.space == SPACE_GLOBAL) {
+    const SimRange *range = &w->cluster->worker->last_range;
+    uint64_t offset = address - (uintptr_t)range->base;
+    if (offset < range->size && reach.size <= range->size - offset &&
+        !(reach.writes && range->read_only))
+      return (Target){.bytes = (uint8_t *)address};
+  } else if (reach.space == SPACE_SHARED) {
+    uint64_t index = (uint32_t)(address - ((uint32_t)w->block->rank << RANK_SHIFT | SHARED_START));
+    if (index + reach.size <= w->cluster->launch->shared_bytes)
+      return shared_target(w->block, index);
+  }
+  return sim_locate_slowly(w, lane, address, reach);
+}
+
+// The value of an instruction's address operand: the `nth` of them, which is source `source`.
+static inline uint64_t address_in(const Warp *w, int source, int nth, unsigned lane) {
+  Operand base = sources_of(w->at)[source];
+  uint64_t address = lane_of(w->rows, base, lane) + (uint64_t)w->at->offsets[nth];
+  return base.bits == 64 ? address : (uint32_t)address;
+}
+
+static inline uint32_t shared_address(Target target) {
+  return (uint32_t)(target.bytes - target.block->shared) + SHARED_START;
+}
+
+// `size` is 1, 2, 4 or 8.
+static inline uint64_t load_bytes(const uint8_t *bytes, int size) {
+  uint64_t value = 0;
+  if (size == 4) memcpy(&value, bytes, 4);
+  else if (size == 2) memcpy(&value, bytes, 2);
+  else if (size == 8) memcpy(&value, bytes, 8);
+  else value = *bytes;
+  return value;
+}
+
+static inline void store_bytes(uint8_t *bytes, int size, uint64_t value) {
+  if (size == 4) memcpy(bytes, &value, 4);
+  else if (size == 2) memcpy(bytes, &value, 2);
+  else if (size == 8) memcpy(bytes, &value, 8);
+  else *bytes = (uint8_t)value;
+}
+
+#endif

@@ -1,0 +1,93 @@
+// warp.c: steps one warp through the code.
+//
+// Lanes that diverge form strands. The strand at the lowest address runs first, and strands that
+// meet are merged, so lanes come together again as early as they can. A strand that stalls or spins
+// lets the others run, as independent thread scheduling promises.
+#include <limits.h>
+
+#include "sim/check/undefined.h"
+
+enum { LOOPS_PER_TURN = 256 };
+
+void sim_add_strand(Warp *w, int pc, uint32_t lanes) {
+  if (!lanes) return;
+  int i = 0;
+  while (i < w->strand_count && w->strands[i].pc != pc) i++;
+  if (i == w->strand_count) w->strands[w->strand_count++] = (Strand){pc, 0};
+  w->strands[i].lanes |= lanes;
+}
+
+bool sim_converge(Warp *w, uint32_t lanes) {
+  if (lanes & w->live & ~w->present) w->flow = FLOW_STALL;
+  return w->flow != FLOW_STALL;
+}
+
+void sim_poll(Warp *w) {
+  w->polled = true;
+  w->waiter = w->at;
+}
+
+uint64_t sim_uniform(Warp *w, Operand o) {
+  uint64_t value = read_lane(w, o, first_lane(w));
+  if (o.row >= w->cluster->launch->module->first_preset_row) return value;
+  EACH_LANE (lane, w->lanes)
+    if (read_lane(w, o, lane) != value)
+      sim_fault(w, SIM_INVALID, "lanes %d and %u differ in an operand that must be uniform",
+                first_lane(w), lane);
+  return value;
+}
+
+static inline bool is_marked(const Warp *w, const Instruction *in) {
+  unsigned marks = w->marks[in->guard.row];
+  for (int i = 0; i < in->count; i++) marks |= w->marks[in->operands[i].row];
+  return marks;
+}
+
+// Runs up to `meeting`, where other lanes wait. Returns the lanes whose turn is over.
+static uint32_t run_strand(Warp *w, Strand strand, int meeting, int *loops_left) {
+  const Instruction *code = w->cluster->launch->module->code.items;
+  bool is_checked = w->cluster->launch->is_checked;
+  w->present = strand.lanes;
+  for (int pc = strand.pc;;) {
+    const Instruction *in = w->at = &code[pc];
+    w->lanes = in->guard.bits ? strand.lanes & read_predicate(w, in->guard) : strand.lanes;
+    w->flow = FLOW_ON;
+    if (is_checked && is_marked(w, in)) sim_run_marked(w, in);
+    else if (w->lanes) in->run(w, in);
+    if (w->flow == FLOW_ON) {
+      if (++pc != meeting) continue;
+      w->cluster->steps++;
+      sim_add_strand(w, pc, strand.lanes);
+      return 0;
+    }
+    if (w->flow == FLOW_STALL) {
+      w->cluster->steps += pc != strand.pc;
+      sim_add_strand(w, pc, strand.lanes);
+      return strand.lanes;
+    }
+    w->cluster->steps++;
+    sim_add_strand(w, pc + 1, strand.lanes & ~w->lanes);
+    if (w->flow == FLOW_MOVED) return 0;
+    sim_add_strand(w, w->target, w->lanes);
+    return w->target <= pc && (w->polled || --*loops_left < 0) ? w->lanes : 0;
+  }
+}
+
+void sim_run_warp(Warp *w) {
+  int loops_left = LOOPS_PER_TURN;
+  w->polled = false;
+  for (uint32_t resting = 0;;) {
+    int next = -1, meeting = INT_MAX;
+    for (int i = 0; i < w->strand_count; i++)
+      if (w->strands[i].lanes & ~resting && (next < 0 || w->strands[i].pc < w->strands[next].pc))
+        next = i;
+    if (next < 0) return;
+    Strand strand = w->strands[next];
+    w->strands[next] = w->strands[--w->strand_count];
+    for (int i = 0; i < w->strand_count; i++)
+      if (w->strands[i].pc > strand.pc) meeting = min_int(meeting, w->strands[i].pc);
+    resting = (resting & ~strand.lanes) | run_strand(w, strand, meeting, &loops_left);
+    // Lanes that loop for long keep the others waiting for them. Only spinning lets them pass.
+    if (loops_left < 0 && !w->polled) return;
+  }
+}
