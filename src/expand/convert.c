@@ -21,22 +21,29 @@ Value *allocate_scratch(Expansion *e, const Type *tile, const SharedLayout *shar
   return build_allocate(&e->builder, intern_type(e->kernel, buffer));
 }
 
-static Values pass_through_scratch(Expansion *e, Values tiles, const Layout *layout) {
+// With `from_owners`, only the first of the blocks that repeat an element has its value.
+static Values pass_through_scratch(Expansion *e, Values tiles, const Layout *layout,
+                                   bool from_owners) {
   const Chip *chip = e->kernel->chip;
   Values buffers = {0}, loaded = {0};
+  bool crosses_blocks = from_owners;
   for (int i = 0; i < tiles.count; i++) {
     const Type *type = tiles.items[i]->type;
     bool stores_matrices =
         chip_has(chip, FEATURE_STORE_MATRIX) && !repeating_bits(type->layout, LEVEL_LANE);
     SharedLayout shared = scratch_layout(type->layout, layout, element_bytes(type), stores_matrices,
                                          chip_has(chip, FEATURE_LOAD_MATRIX));
+    crosses_blocks |= reaches_other_blocks(layout, &shared);
     PUSH(e->ctx, buffers, allocate_scratch(e, type, &shared));
     build_node(&e->builder, OP_BUFFER_STORE, OPERANDS(buffers.items[i], tiles.items[i]));
   }
+  if (crosses_blocks) build_cluster_barrier(e);
   for (int i = 0; i < tiles.count; i++)
     PUSH(e->ctx, loaded,
-         build_unary(&e->builder, OP_BUFFER_LOAD,
-                     with_layout(e->kernel, tiles.items[i]->type, layout), buffers.items[i]));
+         build_value(
+             &e->builder, OP_BUFFER_LOAD, with_layout(e->kernel, tiles.items[i]->type, layout),
+             &(Attributes){.flags = from_owners ? FLAG_CLUSTER : 0}, OPERANDS(buffers.items[i])));
+  if (crosses_blocks) build_cluster_barrier(e);
   for (int i = 0; i < tiles.count; i++)
     build_node(&e->builder, OP_DEALLOCATE, OPERANDS(buffers.items[i]));
   return loaded;
@@ -97,11 +104,12 @@ Values convert_tiles(Expansion *e, Values tiles, const Layout *layout) {
   const Layout *from = tiles.items[0]->type->layout;
   bool shuffles = suits_shuffles(from, layout);
   uint32_t halving_bits = register_only_bits(from) & register_only_bits(layout);
+  int block_bits = index_bits(&from->dims) - span_of(&from->level[LEVEL_BLOCK]).rank;
   int64_t bytes = 0;
   for (int i = 0; i < tiles.count; i++)
-    bytes += (int64_t)element_bytes(tiles.items[i]->type) << index_bits(&from->dims);
+    bytes += (int64_t)element_bytes(tiles.items[i]->type) << block_bits;
   if (!shuffles && (bytes <= e->scratch_budget || (!halving_bits && tiles.count == 1)))
-    return pass_through_scratch(e, tiles, layout);
+    return pass_through_scratch(e, tiles, layout, false);
   Values converted = {0};
   for (int i = 0; i < tiles.count; i++) {
     Value *tile = tiles.items[i];
@@ -137,14 +145,14 @@ static Layout repeating_layout(const Expansion *e) {
 Values expand_atomic(Expansion *e, Node *node) {
   const Type *type = result(node, 0)->type;
   Layout layout = type->layout ? *type->layout : repeating_layout(e);
-  if (repeating_bits(&layout, LEVEL_BLOCK))
-    fail(e->ctx, node->at, "an atomic's result cannot be repeated in the blocks of a cluster");
-  if (!repeating_bits(&layout, LEVEL_LANE) && !repeating_bits(&layout, LEVEL_WARP))
+  bool blocks_repeat = repeating_bits(&layout, LEVEL_BLOCK);
+  if (!repeating_bits(&layout, LEVEL_LANE) && !repeating_bits(&layout, LEVEL_WARP) &&
+      !blocks_repeat)
     return (Values){0};
   Value *old = result(clone_node(&e->builder, node, &(Copies){0}), 0);
   if (!type->layout)
     old = build_unary(&e->builder, OP_RESHAPE,
                       with_shape(e->kernel, type, &(Shape){1, {1}}, &layout), old);
-  old = pass_through_scratch(e, one_value(e, old), &layout).items[0];
+  old = pass_through_scratch(e, one_value(e, old), &layout, blocks_repeat).items[0];
   return one_value(e, build_unary(&e->builder, OP_RESHAPE, type, old));
 }

@@ -14,6 +14,8 @@ static const struct {
     [OP_SCAN] = {expand_scan, "a scan across warps"},
     [OP_GATHER] = {expand_gather, "a gather across warps"},
     [OP_HISTOGRAM] = {expand_histogram, "a histogram's bins"},
+    [OP_BUFFER_LOAD] = {expand_buffer_load, "a load from other blocks"},
+    [OP_BUFFER_STORE] = {expand_buffer_store, "a store for other blocks"},
     [OP_ATOMIC] = {expand_atomic, "an atomic's old value goes to the threads that repeat it"},
 };
 

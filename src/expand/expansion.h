@@ -15,18 +15,27 @@ typedef struct {
 } Expansion;
 
 // Each returns what replaces the node's results, or nothing if the node stays.
-Values expand_convert(Expansion *e, Node *node);   // convert.c
-Values expand_atomic(Expansion *e, Node *node);    // convert.c
-Values expand_reduce(Expansion *e, Node *node);    // reduce.c
-Values expand_scan(Expansion *e, Node *node);      // scan.c
-Values expand_gather(Expansion *e, Node *node);    // gather.c
-Values expand_histogram(Expansion *e, Node *node); // gather.c
+Values expand_convert(Expansion *e, Node *node);      // convert.c
+Values expand_atomic(Expansion *e, Node *node);       // convert.c
+Values expand_buffer_load(Expansion *e, Node *node);  // cluster.c
+Values expand_buffer_store(Expansion *e, Node *node); // cluster.c
+Values expand_reduce(Expansion *e, Node *node);       // reduce.c
+Values expand_scan(Expansion *e, Node *node);         // scan.c
+Values expand_gather(Expansion *e, Node *node);       // gather.c
+Values expand_histogram(Expansion *e, Node *node);    // gather.c
 
 // convert.c: tiles of one shape and layout. All are stored before any is loaded, so that one
 // barrier serves them all.
 Values convert_tiles(Expansion *e, Values tiles, const Layout *layout);
 // Room for a tile's elements.
 Value *allocate_scratch(Expansion *e, const Type *tile, const SharedLayout *shared);
+
+// cluster.c
+// All threads of all blocks wait for each other. It goes before and after reading another block's
+// buffer, since `memory` orders only what one block does.
+void build_cluster_barrier(Expansion *e);
+// A plain layout, much like this one, that has the whole tile in every block.
+Layout in_every_block(const Layout *layout);
 
 // tiles.c
 Values one_value(Expansion *e, Value *value);

@@ -21,7 +21,7 @@ static bool gathers_within_warps(const Layout *source, const Layout *indices, in
          candidate_bits + indices->level[LEVEL_REGISTER].count <= MAX_CHOICE_BITS;
 }
 
-// Dense, but for the bits that tell the blocks of a cluster apart.
+// Dense, but for the bits that tell the blocks of a cluster apart. The layout is plain.
 static SharedLayout block_dense_layout(const Layout *layout) {
   SharedLayout shared = {.dims = layout->dims};
   Span2 blocks = span_of(&layout->level[LEVEL_BLOCK]);
@@ -33,10 +33,25 @@ static SharedLayout block_dense_layout(const Layout *layout) {
   return shared;
 }
 
+// Does each block hold all of the source that its indices can name?
+static bool gathers_within_blocks(const Layout *source, const Layout *indices, int axis) {
+  Layout wanted = layout_off_axis(indices, axis, &source->dims);
+  const Bases *blocks = &source->level[LEVEL_BLOCK];
+  uint32_t dividing = 0;
+  for (int i = 0; i < blocks->count; i++) dividing |= blocks->basis[i];
+  SharedLayout shared = block_dense_layout(source);
+  return !dividing || (layout_is_plain(source) && !(dividing & dim_mask(&source->dims, axis)) &&
+                       !reaches_other_blocks(&wanted, &shared));
+}
+
 Values expand_gather(Expansion *e, Node *node) {
   Value *source = operand(node, 0), *indices = operand(node, 1);
   if (gathers_within_warps(source->type->layout, indices->type->layout, node->attributes.axis))
     return (Values){0};
+  if (!gathers_within_blocks(source->type->layout, indices->type->layout, node->attributes.axis)) {
+    Layout whole = in_every_block(source->type->layout);
+    source = convert_tiles(e, one_value(e, source), &whole).items[0];
+  }
   SharedLayout shared = block_dense_layout(source->type->layout);
   Value *buffer = allocate_scratch(e, source->type, &shared);
   build_node(&e->builder, OP_BUFFER_STORE, OPERANDS(buffer, source));
@@ -52,17 +67,6 @@ static Value *falls_in_bins(Builder *b, Value *values, int bins) {
   int bits = max_int(scalar_bits(element), 32);
   const Type *wide = with_element(b->kernel, values->type, integer_scalar(bits, false));
   return build_binary(b, OP_LT, build_unary(b, OP_CAST, wide, values), build_number(b, wide, bins));
-}
-
-// The same tile in every block of the cluster.
-static Layout in_every_block(const Layout *layout) {
-  Layout whole = plain_layout(layout);
-  Bases *blocks = &whole.level[LEVEL_BLOCK];
-  for (int i = 0; i < blocks->count; i++) {
-    if (blocks->basis[i]) add_basis(&whole.level[LEVEL_REGISTER], blocks->basis[i]);
-    blocks->basis[i] = 0;
-  }
-  return whole;
 }
 
 Values expand_histogram(Expansion *e, Node *node) {

@@ -133,7 +133,7 @@ enum { VARIADIC = -1 };
   X(DEALLOCATE,     "deallocate",     1, ORDERED) \
   X(BUFFER_INDEX,   "buffer_index",   2, VIEW) /* buffer, i32: one slot of the first dimension */ \
   X(BUFFER_VIEW,    "buffer_view",    1, VIEW) /* the same address under the result's type */ \
-  X(BUFFER_LOAD,    "buffer_load",    1, READS_BUFFER) \
+  X(BUFFER_LOAD,    "buffer_load",    1, READS_BUFFER) /* FLAG_CLUSTER: from the owning block */ \
   X(BUFFER_STORE,   "buffer_store",   2, WRITES_BUFFER) /* buffer, value */ \
   /* buffer, indices {axis}: like GATHER; and buffer, indices, mask?, value {axis, mode: Atomic} */ \
   X(BUFFER_GATHER,  "buffer_gather",  2, READS_BUFFER) \

@@ -17,6 +17,21 @@ static uint32_t touched_bits(const Bases *bases, int first, int end) {
   return touched;
 }
 
+Layout block_distances(const Layout *layout, const SharedLayout *shared) {
+  Layout distances = layout_mapped(layout, &shared->blocks);
+  uint32_t dividing = touched_bits(&shared->blocks, 0, shared->blocks.count);
+  Bases *blocks = &distances.level[LEVEL_BLOCK];
+  for (int i = 0; i < blocks->count; i++) blocks->basis[i] ^= dividing & UINT32_C(1) << i;
+  return distances;
+}
+
+bool reaches_other_blocks(const Layout *layout, const SharedLayout *shared) {
+  Layout distances = block_distances(layout, shared);
+  for (const Bases *bases = distances.level; bases < distances.level + LEVEL_COUNT; bases++)
+    if (touched_bits(bases, 0, bases->count)) return true;
+  return false;
+}
+
 // The low offset bits that neither the buffer nor the choice of a warp disturbs.
 static int aligned_bits(const Layout *offsets, const SharedLayout *shared) {
   uint32_t touched = shared->origin;
@@ -87,6 +102,14 @@ TransferPlan plan_transfer(const Layout *layout, const SharedLayout *shared, int
   const Bases *lanes = &offsets.level[LEVEL_LANE];
   int size_bits = log2_floor((uint64_t)element_bytes), widest = VECTOR_BYTE_BITS - size_bits;
   int aligned = min_int(aligned_bits(&offsets, shared), widest);
+  if (reaches_other_blocks(layout, shared)) {
+    // A run must lie in one block, and the matrix forms reach no other.
+    Layout distances = block_distances(layout, shared);
+    Bases run = pack_neighbours(&offsets, aligned).packed;
+    for (int i = run.count - 1; i >= 0; i--)
+      if (apply_bases(&distances.level[LEVEL_REGISTER], run.basis[i])) aligned = i;
+    matrices = false;
+  }
   TransferPlan matrix,
       vector = pack_neighbours(
           &offsets, min_int(aligned, trailing_zeros(touched_bits(lanes, 0, lanes->count))));

@@ -25,6 +25,11 @@ typedef struct {
 // The layout with each basis sent through `map`, such as a buffer's offsets.
 Layout layout_mapped(const Layout *layout, const Bases *map);
 
+// For each basis, the bits in which the number of the block that keeps its elements differs from
+// the thread's own; and whether there are any.
+Layout block_distances(const Layout *layout, const SharedLayout *shared);
+bool reaches_other_blocks(const Layout *layout, const SharedLayout *shared);
+
 // With as few instructions as there can be. `matrices` allows the matrix forms.
 TransferPlan plan_transfer(const Layout *layout, const SharedLayout *shared, int element_bytes,
                            bool matrices);

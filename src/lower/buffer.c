@@ -57,14 +57,23 @@ Term *block_owner_predicate(Lowering *l, const Layout *layout) {
 }
 
 static void require_own_block(Lowering *l, const Node *node, const Layout *layout) {
-  Layout blocks = layout_mapped(layout, &operand(node, 0)->type->shared->blocks);
-  uint32_t spread = 0;
-  for (int i = 0; i < MAX_INDEX_BITS; i++)
-    spread |= operand(node, 0)->type->shared->blocks.basis[i];
-  for (int level = 0; level < LEVEL_COUNT; level++)
-    for (int i = 0; i < blocks.level[level].count; i++)
-      if (blocks.level[level].basis[i] != (level == LEVEL_BLOCK ? spread & UINT32_C(1) << i : 0))
-        fail(l->ctx, node->at, "the tile and the buffer are divided differently among the blocks");
+  if (reaches_other_blocks(layout, operand(node, 0)->type->shared))
+    fail(l->ctx, node->at, "the tile and the buffer are divided differently among the blocks");
+}
+
+// The block from which a load takes a register's element; NULL for the thread's own.
+static Term *source_block(Lowering *l, const Node *load, uint32_t reg) {
+  Thread *t = l->thread;
+  const Layout *layout = result(load, 0)->type->layout;
+  const SharedLayout *shared = operand(load, 0)->type->shared;
+  bool from_owner = load->attributes.flags & FLAG_CLUSTER;
+  if (!from_owner && !reaches_other_blocks(layout, shared)) return NULL;
+  Layout blocks =
+      from_owner ? layout_mapped(layout, &shared->blocks) : block_distances(layout, shared);
+  Term *block =
+      term_with(t, T_XOR, thread_part(l, &blocks), apply_bases(&blocks.level[LEVEL_REGISTER], reg));
+  return from_owner ? block
+                    : term_unsigned(t, T_XOR, block, l->target->special(l, SPECIAL_BLOCK, 0));
 }
 
 static int packed_register(const TransferPlan *plan, uint32_t first, int element) {
@@ -74,16 +83,20 @@ static int packed_register(const TransferPlan *plan, uint32_t first, int element
 void lower_buffer_load(Lowering *l, const Node *node) {
   const Value *buffer = operand(node, 0);
   const Type *type = result(node, 0)->type;
-  require_own_block(l, node, type->layout);
-  TransferPlan plan = plan_transfer(type->layout, buffer->type->shared, element_bytes(type),
-                                    chip_has(l->chip, FEATURE_LOAD_MATRIX));
+  bool matrices = chip_has(l->chip, FEATURE_LOAD_MATRIX) && !source_block(l, node, 0);
+  TransferPlan plan =
+      plan_transfer(type->layout, buffer->type->shared, element_bytes(type), matrices);
   Term **terms = define_terms(l, result(node, 0));
   int count = 1 << plan.packed.count, bits = term_bits(type);
   for (uint32_t i = 0; i < UINT32_C(1) << plan.firsts.count; i++) {
     uint32_t first = apply_bases(&plan.firsts, i);
     Term *address = address_of(l, buffer, &plan.offsets, first);
     Term *elements[MAX_PACKED], *words[MAX_PACKED];
-    if (plan.form == TRANSFER_VECTOR) {
+    Term *block = source_block(l, node, first);
+    if (block) {
+      l->target->load_remote(l, address, block, count * element_bytes(type), words);
+      unpack_words(l->thread, words, bits, count, elements);
+    } else if (plan.form == TRANSFER_VECTOR) {
       load_shared(l, address, NULL, bits, count, elements);
     } else {
       l->target->load_matrices(l, address, plan.form == TRANSFER_TRANSPOSED,

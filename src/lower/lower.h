@@ -51,6 +51,8 @@ typedef struct {
   void (*load_matrices)(Lowering *l, Term *address, bool transposed, int count, Term **words);
   void (*store_matrices)(Lowering *l, Term *address, Term *when, bool transposed, int count,
                          Term *const *words);
+  // Up to 16 aligned bytes from the shared memory of a block of the cluster, as 32-bit words.
+  void (*load_remote)(Lowering *l, Term *address, Term *block, int bytes, Term **words);
   // May be NULL. Combines `x` over all lanes, or returns NULL if no instruction does.
   Term *(*reduce_warp)(Lowering *l, Op op, const Type *type, Term *x);
 } Target;

@@ -151,6 +151,17 @@ static bool is_stray_symbol(uint32_t code) {
          (code >= 0x2190 && code <= 0x2BFF) || (code >= 0x3000 && code <= 0x3004) || code == 0xFEFF;
 }
 
+// Python compares names in the normal form NFKC. These are its foldings that keyboards produce.
+static uint32_t folded_letter(uint32_t code) {
+  static const uint16_t foldings[][2] = {
+      {0x00B5, 0x03BC}, {0x03D0, 0x03B2}, {0x03D1, 0x03B8}, {0x03D5, 0x03C6}, {0x03F1, 0x03C1},
+      {0x03F5, 0x03B5}, {0x2113, 'l'},    {0x2126, 0x03A9}, {0x212A, 'K'},    {0x212B, 0x00C5}};
+  for (int i = 0; i < COUNT_OF(foldings); i++)
+    if (foldings[i][0] == code) return foldings[i][1];
+  bool is_full_width = code > 0xFF00 && code < 0xFF5F;
+  return is_full_width && is_name_byte((char)(code - 0xFEE0)) ? code - 0xFEE0 : code;
+}
+
 _Noreturn static void fail_character(Lexer *lexer, const Token *at, uint32_t code) {
   lexer_fail(lexer, at, format_string(lexer->ctx, "the character U+%04X cannot stand here", code));
 }
@@ -161,7 +172,7 @@ static const char *read_wide_name(Lexer *lexer) {
     Token here = start_token(lexer, TOKEN_NAME);
     uint32_t code = read_character(lexer);
     if (is_stray_symbol(code)) fail_character(lexer, &here, code);
-    append_character(&name, code);
+    append_character(&name, folded_letter(code));
   }
   return text_string(&name);
 }

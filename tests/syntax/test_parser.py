@@ -4,6 +4,7 @@ import ast
 import ctypes
 import os
 import random
+import re
 import struct
 import subprocess
 import sys
@@ -129,6 +130,13 @@ def check(dump, text, like=None, placed=True):
     compare(expected, iter(answer.split("\n")), placed)
 
 
+def needs_unicode_tables(text):
+    """Kiln has none: for \\N{...}, encodings but UTF-8 and Latin-1, or mathematical alphabets."""
+    declared = re.search(rb"coding[:=] *([-\w]+)", text[:200])
+    is_foreign = declared and not re.match(rb"(?i)utf-?8|latin-?1|iso-8859-1$", declared[1])
+    return b"\\N{" in text or b"\xf0\x9d" in text or is_foreign and not text.isascii()
+
+
 def test_standard_library(dump):
     root = Path(sysconfig.get_path("stdlib"))
     files = sorted(p for p in root.rglob("*.py") if "site-packages" not in p.parts)
@@ -136,8 +144,7 @@ def test_standard_library(dump):
         files = random.Random(1).sample(files, 40)
     for path in files:
         text = path.read_bytes()
-        # Kiln leaves \N{...} as written, and knows no encoding but UTF-8 and Latin-1.
-        if b"\\N{" in text or not text.isascii() and b"coding" in text[:200]:
+        if needs_unicode_tables(text):
             continue
         try:
             check(dump, text)
@@ -157,6 +164,7 @@ t = f'{x!r:>{width}.{p}} {{}} { y = } {z=:3} {a["k"]:%H:%M} {(lambda: 1)()} {x !
 a[1:2, ::3, ..., *b], c[:], d[e:=1], g[1,]
 f(a, *b, k=1, *c, **d)(x for x in y if z if w for u, in v)
 {}, {1}, {*a, 2}, {**a, 1: 2,}, {k: v async for k, v in z}, {q for q in r}, (), [*a], (yield)
+µ = ϵ + ℓ + ｘ
 first, *rest = second = yield from z
 x: int; (y): list[int] = 1, 2; x //= 2; x **= 3; x @= y; x >>= 1;
 lambda a, /, b=1, *, c, **d: lambda *e: 0

@@ -108,6 +108,7 @@ static const Target nvidia = {
     .atomic = ptx_atomic,
     .load_matrices = ptx_load_matrices,
     .store_matrices = ptx_store_matrices,
+    .load_remote = ptx_load_remote,
     .reduce_warp = ptx_reduce_warp,
 };
 

@@ -27,6 +27,9 @@ void ptx_effect(Lowering *l, Term *when, const char *text, int count, Term *cons
 void emit_ptx(Text *out, Kernel *kernel);
 void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread *thread);
 
+// cluster.c
+void ptx_load_remote(Lowering *l, Term *address, Term *block, int bytes, Term **words);
+
 // warp.c
 void ptx_load_matrices(Lowering *l, Term *address, bool transposed, int count, Term **words);
 void ptx_store_matrices(Lowering *l, Term *address, Term *when, bool transposed, int count,
