@@ -202,8 +202,10 @@ typedef enum {
   FLAG_NOT_NEGATIVE = 1 << 30, // `plan` has made sure of a DIV or REM's dividend
   FLAG_EXCLUSIVE = 1 << 20, // a scan within a warp leaves each element out; the first is undefined
   FLAG_TRIVIAL = 1 << 21,   // it is an error for a conversion to move data between threads
+  FLAG_RELAXED = 1 << 22,   // a cluster barrier that orders no accesses
 } Flag;
 
+typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;
 typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } Hint;
 typedef enum { PRECISION_IEEE, PRECISION_TF32 } Precision;
 

@@ -22,7 +22,22 @@ static bool fit_box(const Type *descriptor, TensorMapForm *form) {
   return form->box[last] * bytes % ROW_UNIT_BYTES == 0;
 }
 
-bool tensor_map_form(const Type *descriptor, TensorMapForm *form) {
+Type block_part(const Type *type, SharedLayout *storage) {
+  Type part = *type;
+  *storage = shared_block_part(type->shared);
+  part.shared = storage;
+  int slot_dims = type->shape.rank - storage->dims.rank;
+  for (int d = 0; d < storage->dims.rank; d++)
+    part.shape.extent[slot_dims + d] >>= type->shared->dims.bits[d] - storage->dims.bits[d];
+  return part;
+}
+
+bool tensor_map_form(const Type *whole, TensorMapForm *form) {
+  SharedLayout storage;
+  const Type part = block_part(whole, &storage), *descriptor = &part;
+  if (dividing_blocks(&storage) ||
+      (dividing_blocks(whole->shared) && shape_is_padded(&whole->shape)))
+    return false;
   static const int swizzles[] = {0, 32, 64, 128};
   Dims dims = dims_of(&descriptor->shape);
   int bits = 8 * element_bytes(descriptor);

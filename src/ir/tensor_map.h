@@ -4,8 +4,10 @@
 
 #include "ir/ir.h"
 
-// The swizzle and the box of a descriptor type, whose block is then a whole number of boxes.
+// The part of a descriptor's block, or of a buffer, that one block of a cluster holds.
+Type block_part(const Type *type, SharedLayout *storage);
+// The swizzle and the box of a descriptor type, whose part is then a whole number of boxes.
 // Returns false if no tensor map writes the block in the type's shared layout.
-bool tensor_map_form(const Type *descriptor, TensorMapForm *form);
+bool tensor_map_form(const Type *whole, TensorMapForm *form);
 
 #endif

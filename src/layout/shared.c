@@ -53,6 +53,20 @@ SharedLayout shared_slice(const SharedLayout *layout, int dim, int start, int le
   return slice;
 }
 
+uint32_t dividing_blocks(const SharedLayout *layout) {
+  uint32_t dividing = 0;
+  for (int i = 0; i < layout->blocks.count; i++) dividing |= layout->blocks.basis[i];
+  return dividing;
+}
+
+SharedLayout shared_block_part(const SharedLayout *layout) {
+  SharedLayout part = *layout;
+  for (int d = 0; d < part.dims.rank; d++)
+    while (part.dims.bits[d] && part.blocks.basis[dim_shift(&part.dims, d) + part.dims.bits[d] - 1])
+      part = shared_slice(&part, d, 0, 1 << (part.dims.bits[d] - 1));
+  return part;
+}
+
 // Hands out offset bits, lowest first, to the index bits of one dimension after another.
 typedef struct {
   SharedLayout layout;

@@ -32,6 +32,11 @@ SharedLayout shared_reshape(const SharedLayout *layout, const Dims *dims);
 // `length` is a power of two that divides `start`.
 SharedLayout shared_slice(const SharedLayout *layout, int dim, int start, int length);
 
+// The bits of a block's number that select a part of the buffer. Other blocks hold copies.
+uint32_t dividing_blocks(const SharedLayout *layout);
+// What one block holds. It is all of that if the blocks take each dimension's highest bits.
+SharedLayout shared_block_part(const SharedLayout *layout);
+
 // Dense, with dimension order[0] the fastest; NULL for row-major.
 SharedLayout dense_shared_layout(const Dims *dims, const int *order);
 

@@ -19,7 +19,7 @@ static uint32_t touched_bits(const Bases *bases, int first, int end) {
 
 Layout block_distances(const Layout *layout, const SharedLayout *shared) {
   Layout distances = layout_mapped(layout, &shared->blocks);
-  uint32_t dividing = touched_bits(&shared->blocks, 0, shared->blocks.count);
+  uint32_t dividing = dividing_blocks(shared);
   Bases *blocks = &distances.level[LEVEL_BLOCK];
   for (int i = 0; i < blocks->count; i++) blocks->basis[i] ^= dividing & UINT32_C(1) << i;
   return distances;

@@ -57,6 +57,8 @@ static void drop_settled(Pending *pending) {
 
 unsigned syncs_of(const Node *node) {
   if (node->op == OP_PROXY_FENCE) return SYNC_FENCE;
+  if (node->op == OP_BARRIER && (node->attributes.mode || node->attributes.flags & FLAG_RELAXED))
+    return 0;
   if (node->op == OP_BARRIER && node->attributes.flags & FLAG_EACH_WARP) return SYNC_WARP;
   return node->op == OP_BARRIER || node->op == OP_ROLES ? SYNC_BARRIER : 0;
 }

@@ -23,3 +23,36 @@ void ptx_load_remote(Lowering *l, Term *address, Term *block, int bytes, Term **
   Term **loaded = add_vendor(l->thread, &instr);
   for (int i = 0; i < count; i++) words[i] = loaded[i];
 }
+
+static Term *block_number(Lowering *l) { return l->target->special(l, SPECIAL_BLOCK, 0); }
+
+Term *leads_blocks(Lowering *l, uint32_t group) {
+  return term_with(l->thread, T_EQ, term_with(l->thread, T_AND, block_number(l), group), 0);
+}
+
+Term *multicast_mask(Lowering *l, uint32_t group) {
+  uint32_t members = 0;
+  for (uint32_t block = 0; block <= group; block++)
+    members |= (uint32_t) !(block & ~group) << block;
+  Term *mask = term_unsigned(l->thread, T_SHL, term_i32(l->thread, members), block_number(l));
+  return term_resize(l->thread, mask, 16, false);
+}
+
+Term *leader_address(Lowering *l, Term *address, uint32_t group) {
+  return remote_address(l, address, term_with(l->thread, T_AND, block_number(l), ~group));
+}
+
+// A relaxed arrival orders nothing but the initialisation of mbarriers, which the fence adds.
+void ptx_cluster_barrier(Lowering *l, const Node *node) {
+  BarrierPart part = node->attributes.mode;
+  bool is_relaxed = node->attributes.flags & FLAG_RELAXED;
+  if (part != BARRIER_WAIT && is_relaxed)
+    add_vendor(l->thread,
+               &(VendorInstr){.text = "fence.mbarrier_init.release.cluster", .version = 80});
+  if (part != BARRIER_WAIT)
+    add_vendor(l->thread,
+               &(VendorInstr){.text = is_relaxed ? "barrier.cluster.arrive.relaxed.aligned"
+                                                 : "barrier.cluster.arrive.aligned",
+                              .version = 80});
+  if (part != BARRIER_ARRIVE) ptx_effect(l, NULL, "barrier.cluster.wait.aligned", 0, NULL);
+}

@@ -24,8 +24,7 @@ void sync_warp(Lowering *l) { ptx_effect(l, NULL, "bar.warp.sync -1", 0, NULL); 
 void ptx_lower_barrier(Lowering *l, const Node *node) {
   unsigned flags = node->attributes.flags;
   if (flags & FLAG_CLUSTER && l->kernel->record.cluster_blocks > 1) {
-    ptx_effect(l, NULL, "barrier.cluster.arrive.aligned", 0, NULL);
-    ptx_effect(l, NULL, "barrier.cluster.wait.aligned", 0, NULL);
+    ptx_cluster_barrier(l, node);
   } else if (flags & FLAG_EACH_WARP || l->role.warps == 1) {
     sync_warp(l);
   } else {

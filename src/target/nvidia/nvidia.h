@@ -27,7 +27,11 @@ void ptx_effect(Lowering *l, Term *when, const char *text, int count, Term *cons
 void emit_ptx(Text *out, Kernel *kernel);
 void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread *thread);
 
-// cluster.c
+// cluster.c. A group is the blocks whose numbers differ only in the bits of `group`.
+Term *leads_blocks(Lowering *l, uint32_t group);   // is this block the first of its group?
+Term *multicast_mask(Lowering *l, uint32_t group); // in that block: one bit for each of the group
+Term *leader_address(Lowering *l, Term *address, uint32_t group); // the same place in that block
+void ptx_cluster_barrier(Lowering *l, const Node *node);
 void ptx_load_remote(Lowering *l, Term *address, Term *block, int bytes, Term **words);
 
 // warp.c

@@ -1,9 +1,12 @@
 // tma.c: copies by the tensor memory accelerator, one instruction for each box of a block.
+#include <string.h>
+
+#include "ir/tensor_map.h"
 #include "target/nvidia/async.h"
 
 typedef struct {
-  const Type *descriptor, *buffer;
-  Dims dims; // of the block
+  const Type *descriptor, *buffer; // the parts that this block of the cluster moves
+  Dims dims;                       // of the block
   TensorMapForm form;
   int box_count;
 } Boxes;
@@ -20,8 +23,35 @@ static bool boxes_fit(const Boxes *boxes) {
   return true;
 }
 
+static const Type *own_part(Lowering *l, const Value *value) {
+  SharedLayout storage;
+  return intern_type(l->kernel, block_part(value->type, &storage));
+}
+
+// Where this block's part starts along a dimension of the descriptor's block.
+static Term *part_start(Lowering *l, const Node *node, int dim) {
+  const SharedLayout *layout = operand(node, 0)->type->shared;
+  Bases starts = {.count = log2_ceil((uint64_t)l->kernel->record.cluster_blocks)};
+  for (int bit = 0; bit < layout->dims.bits[dim]; bit++) {
+    uint32_t block = layout->blocks.basis[dim_shift(&layout->dims, dim) + bit];
+    if (block) starts.basis[log2_floor(block)] = UINT32_C(1) << bit;
+  }
+  return apply_bases_to(l, &starts, l->target->special(l, SPECIAL_BLOCK, 0));
+}
+
+// The bits of a block's number that only repeat the copy. In plain Triton each block is on its own.
+static uint32_t repeating_blocks(const Lowering *l, const Node *node) {
+  uint32_t all = l->kernel->is_gluon ? (uint32_t)l->kernel->record.cluster_blocks - 1 : 0;
+  return all & ~dividing_blocks(operand(node, 0)->type->shared);
+}
+
+static bool divided_alike(const SharedLayout *a, const SharedLayout *b) {
+  return !memcmp(a->blocks.basis, b->blocks.basis, sizeof a->blocks.basis);
+}
+
 static Boxes find_boxes(Lowering *l, const Node *node) {
-  Boxes boxes = {.descriptor = operand(node, 0)->type, .buffer = operand(node, 1)->type};
+  Boxes boxes = {.descriptor = own_part(l, operand(node, 0)),
+                 .buffer = own_part(l, operand(node, 1))};
   const Shape *block = &boxes.descriptor->shape;
   boxes.dims = dims_of(block);
   boxes.form = form_of_descriptor(l, boxes.descriptor, node->at);
@@ -29,7 +59,8 @@ static Boxes find_boxes(Lowering *l, const Node *node) {
       element_bytes(boxes.descriptor) != element_bytes(boxes.buffer))
     fail(l->ctx, node->at, "a TMA copy needs a buffer like its block: %s against %s",
          type_text(l->ctx, boxes.buffer), type_text(l->ctx, boxes.descriptor));
-  if (!boxes_fit(&boxes))
+  if (!boxes_fit(&boxes) ||
+      !divided_alike(operand(node, 0)->type->shared, operand(node, 1)->type->shared))
     fail(l->ctx, node->at,
          "the buffer of a TMA copy is not laid out as its descriptor says\n"
          "hint: allocate it with the descriptor's layout");
@@ -49,8 +80,9 @@ static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int 
     int start = box % count * boxes->form.box[d];
     box /= count;
     index |= (uint32_t)start << dim_shift(&boxes->dims, d);
-    operands[2 + rank - 1 - d] =
-        term_with(l->thread, T_ADD, term_of(l, operand(node, first + d)), start);
+    Term *corner =
+        term_add(l->thread, term_of(l, operand(node, first + d)), part_start(l, node, d));
+    operands[2 + rank - 1 - d] = term_with(l->thread, T_ADD, corner, start);
   }
   const SharedLayout *layout = boxes->buffer->shared;
   uint32_t offset = (layout->origin ^ apply_bases(&layout->offsets, index)) * (uint32_t)bytes;
@@ -64,16 +96,20 @@ static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int 
 void ptx_lower_tma_load(Lowering *l, const Node *node) {
   Boxes boxes = find_boxes(l, node);
   int rank = boxes.dims.rank;
+  uint32_t sharing = node->attributes.flags & FLAG_CLUSTER ? repeating_blocks(l, node) : 0;
   const char *text = format_string(l->ctx,
                                    "cp.async.bulk.tensor.%dd.shared::cluster.global"
-                                   ".mbarrier::complete_tx::bytes $[0], [$1, ${2-%d}], $[%d]",
-                                   rank, rank + 1, rank + 2);
-  Term *leader = leader_predicate(l, term_of(l, operand(node, 3)));
+                                   ".mbarrier::complete_tx::bytes%s $[0], [$1, ${2-%d}], $[%d]",
+                                   rank, sharing ? ".multicast::cluster" : "", rank + 1, rank + 2);
+  if (sharing) text = format_string(l->ctx, "%s, $%d", text, rank + 3);
+  Term *when = term_and(l->thread, term_of(l, operand(node, 3)), leads_blocks(l, sharing));
+  Term *leader = leader_predicate(l, when);
   for (int box = 0; box < boxes.box_count; box++) {
-    Term *operands[MAX_MAP_RANK + 3];
+    Term *operands[MAX_MAP_RANK + 4];
     box_operands(l, node, &boxes, box, 4, operands);
     operands[rank + 2] = term_of(l, operand(node, 2));
-    ptx_effect(l, leader, text, rank + 3, operands);
+    if (sharing) operands[rank + 3] = multicast_mask(l, sharing);
+    ptx_effect(l, leader, text, rank + 3 + (sharing != 0), operands);
   }
 }
 
@@ -94,7 +130,7 @@ void ptx_lower_tma_store(Lowering *l, const Node *node) {
   int rank = boxes.dims.rank;
   const char *text = format_string(l->ctx, "%s.bulk_group [$1, ${2-%d}], $[0]",
                                    store_instruction(l, node, rank), rank + 1);
-  Term *leader = leader_predicate(l, NULL);
+  Term *leader = leader_predicate(l, leads_blocks(l, repeating_blocks(l, node)));
   for (int box = 0; box < boxes.box_count; box++) {
     Term *operands[MAX_MAP_RANK + 2];
     box_operands(l, node, &boxes, box, 2, operands);
