@@ -56,3 +56,47 @@ Values expand_buffer_store(Expansion *e, Node *node) {
   }
   return (Values){0};
 }
+
+static bool initialises_mbarrier(const Node *node) {
+  for (int i = 0; i < node->regions.count; i++)
+    for (const Node *inner = region(node, i)->first; inner; inner = inner->next)
+      if (initialises_mbarrier(inner)) return true;
+  return node->op == OP_MBARRIER_INIT;
+}
+
+static bool is_cluster_wait(const Node *node) {
+  return node && node->op == OP_BARRIER && node->attributes.flags & FLAG_CLUSTER &&
+         node->attributes.mode != BARRIER_ARRIVE;
+}
+
+// Has every block initialise its mbarriers before `user` signals one in another block.
+static void await_initialisation(Expansion *e, Node *user) {
+  while (user->parent->owner && !initialises_mbarrier(user->parent->owner))
+    user = user->parent->owner;
+  const Node *earlier = user->previous;
+  while (earlier && !is_cluster_wait(earlier) && !initialises_mbarrier(earlier))
+    earlier = earlier->previous;
+  if (is_cluster_wait(earlier) || !e->kernel->options.auto_sync) return;
+  e->builder.region = user->parent;
+  e->builder.before = user;
+  build_node(&e->builder, OP_PROXY_FENCE, 0, NULL);
+  build_cluster_barrier(e);
+}
+
+Values expand_tma_load(Expansion *e, Node *node) {
+  uint32_t all = (uint32_t)e->kernel->record.cluster_blocks - 1;
+  if (node->attributes.flags & FLAG_CLUSTER &&
+      all & ~dividing_blocks(operand(node, 0)->type->shared))
+    await_initialisation(e, node);
+  return (Values){0};
+}
+
+// No block may end while another can still arrive on its mbarrier.
+Values expand_mbarrier_arrive(Expansion *e, Node *node) {
+  if (!node->attributes.axis) return (Values){0};
+  await_initialisation(e, node);
+  Region *body = e->builder.region = e->kernel->body;
+  e->builder.before = body->last;
+  if (!is_cluster_wait(body->last->previous)) build_cluster_barrier(e);
+  return (Values){0};
+}

@@ -15,14 +15,16 @@ typedef struct {
 } Expansion;
 
 // Each returns what replaces the node's results, or nothing if the node stays.
-Values expand_convert(Expansion *e, Node *node);      // convert.c
-Values expand_atomic(Expansion *e, Node *node);       // convert.c
-Values expand_buffer_load(Expansion *e, Node *node);  // cluster.c
-Values expand_buffer_store(Expansion *e, Node *node); // cluster.c
-Values expand_reduce(Expansion *e, Node *node);       // reduce.c
-Values expand_scan(Expansion *e, Node *node);         // scan.c
-Values expand_gather(Expansion *e, Node *node);       // gather.c
-Values expand_histogram(Expansion *e, Node *node);    // gather.c
+Values expand_convert(Expansion *e, Node *node);         // convert.c
+Values expand_atomic(Expansion *e, Node *node);          // convert.c
+Values expand_buffer_load(Expansion *e, Node *node);     // cluster.c
+Values expand_buffer_store(Expansion *e, Node *node);    // cluster.c
+Values expand_tma_load(Expansion *e, Node *node);        // cluster.c
+Values expand_mbarrier_arrive(Expansion *e, Node *node); // cluster.c
+Values expand_reduce(Expansion *e, Node *node);          // reduce.c
+Values expand_scan(Expansion *e, Node *node);            // scan.c
+Values expand_gather(Expansion *e, Node *node);          // gather.c
+Values expand_histogram(Expansion *e, Node *node);       // gather.c
 
 // convert.c: tiles of one shape and layout. All are stored before any is loaded, so that one
 // barrier serves them all.

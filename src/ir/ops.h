@@ -138,6 +138,7 @@ enum { VARIADIC = -1 };
   /* buffer, indices {axis}: like GATHER; and buffer, indices, mask?, value {axis, mode: Atomic} */ \
   X(BUFFER_GATHER,  "buffer_gather",  2, READS_BUFFER) \
   X(BUFFER_SCATTER, "buffer_scatter", 4, WRITES_BUFFER) \
+  /* With FLAG_CLUSTER it is for all blocks, and takes {mode: BarrierPart} and FLAG_RELAXED. */ \
   X(BARRIER,        "barrier",        0, ORDERED) /* the role; FLAG_EACH_WARP: each warp alone */ \
   X(PROXY_FENCE,    "proxy_fence",    0, ORDERED) /* FLAG_CLUSTER */ \
   \
@@ -147,14 +148,15 @@ enum { VARIADIC = -1 };
   X(COPY_WAIT,   "copy_wait",   0, ORDERED) /* {number: groups that may stay pending} */ \
   X(COPY_ARRIVE, "copy_arrive", 1, ORDERED) /* barrier; FLAG_COUNTED: takes one of its arrivals */ \
   \
-  /* One thread acts for the whole role, and all of them wait. */ \
+  /* One thread acts for the whole role, and all of them wait. Blocks whose numbers differ only */ \
+  /* in the bits of {axis} share the first one's mbarrier: all arrive there, and it alone waits. */ \
   X(MBARRIER_INIT,       "mbarrier_init",       1, ORDERED) /* {number: arrivals} */ \
   X(MBARRIER_INVALIDATE, "mbarrier_invalidate", 1, ORDERED) \
   X(MBARRIER_EXPECT,     "mbarrier_expect",     2, ORDERED) /* barrier, when? {number: bytes} */ \
   /* barrier, when? {number: count}; with FLAG_EACH_WARP every warp arrives, for itself alone */ \
   X(MBARRIER_ARRIVE,     "mbarrier_arrive",     2, ORDERED) \
   X(MBARRIER_WAIT,       "mbarrier_wait",       3, ORDERED) /* barrier, when?, parity */ \
-  /* descriptor, buffer, barrier, when?, i32... */ \
+  /* descriptor, buffer, barrier, when?, i32...; FLAG_CLUSTER: blocks that repeat it share a copy */ \
   X(TMA_LOAD,  "tma_load",  VARIADIC, READS_GLOBAL | WRITES_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
   /* descriptor, buffer, i32... {mode: Atomic}; commits a group */ \
   X(TMA_STORE, "tma_store", VARIADIC, WRITES_GLOBAL | READS_BUFFER | ASYNC_PROXY | IN_FLIGHT) \

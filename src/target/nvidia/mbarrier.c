@@ -43,6 +43,7 @@ void ptx_lower_proxy_fence(Lowering *l, const Node *node) {
 static int checked_count(Lowering *l, const Node *node, const char *what, int lowest) {
   enum { MAX_COUNT = (1 << 20) - 1 };
   int64_t count = node->attributes.number;
+  if (node->op == OP_MBARRIER_INIT) count *= 1 << __builtin_popcount(node->attributes.axis);
   if (count < lowest || count > MAX_COUNT)
     fail(l->ctx, node->at, "an mbarrier's %s must be from %d to %d, got %lld", what, lowest,
          MAX_COUNT, (long long)count);
@@ -76,6 +77,14 @@ void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {
   } else {
     when = leader_predicate(l, when);
   }
+  if (node->attributes.axis) {
+    ptx_effect(l, when,
+               format_string(l->ctx,
+                             "mbarrier.arrive.release.cluster.shared::cluster.b64 _, $[0], %d",
+                             count),
+               TERMS(leader_address(l, address, (uint32_t)node->attributes.axis)));
+    return;
+  }
   if (count > 1) {
     // Before Hopper only an arrival that cannot end the phase takes a count.
     const char *text =
@@ -91,14 +100,17 @@ void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {
 void ptx_lower_mbarrier_wait(Lowering *l, const Node *node) {
   Thread *t = l->thread;
   Term *when = term_of(l, operand(node, 1));
+  if (node->attributes.axis)
+    when = term_and(t, when, leads_blocks(l, (uint32_t)node->attributes.axis));
   if (when && term_equals(when, 0)) return;
   Instr *branch = when && !is_constant(when) ? begin_if(t, when) : NULL;
   Term *parity = term_with(t, T_AND, term_resize(t, term_of(l, operand(node, 2)), 32, false), 1);
   VendorInstr spin = {.text = format_string(l->ctx,
                                             "wait_$=:\n"
-                                            "\tmbarrier.%s_wait.parity.shared.b64 $0, $[1], $2;\n"
+                                            "\tmbarrier.%s_wait.parity%s.shared.b64 $0, $[1], $2;\n"
                                             "\t@!$0 bra.uni wait_$=",
-                                            has_async_proxy(l) ? "try" : "test"),
+                                            has_async_proxy(l) ? "try" : "test",
+                                            node->attributes.axis ? ".acquire.cluster" : ""),
                       WITH_TERMS(term_of(l, operand(node, 0)), parity),
                       .result_count = 1,
                       .result_bits = 1};
