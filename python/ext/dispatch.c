@@ -1,0 +1,269 @@
+// dispatch.c: all of `kernel[grid](...)` in one call: bind, specialise, look up, launch.
+//
+// Python is called back only to compile, to load, and to serve launch hooks. The state that a
+// launch reads stays in the JITFunction's attributes, where libraries expect to find and clear it.
+#include "function.h"
+#include "key.h"
+
+enum { MAX_PARAMETERS = 1024, MAX_HELD = 24 };
+
+typedef struct {
+  State *state;
+  PyObject *jit, *grid;
+  bool only_compiles;
+  PyObject *const *args; // the positional arguments, then the values of `keywords`
+  Py_ssize_t positional;
+  PyObject *keywords;
+
+  // From JITFunction._binding.
+  PyObject *names, *positions, *defaults;
+  const char *rules;
+  Py_ssize_t parameter_count;
+
+  PyObject *driver, *device, *settings;
+  int held_count;
+  PyObject *held[MAX_HELD]; // strong references that last for the call
+  PyObject *values[MAX_PARAMETERS];
+  Key key;
+  Arguments arguments;
+} Call;
+
+// Takes over a new reference, or passes on a failure.
+static PyObject *hold(Call *call, PyObject *object) {
+  if (object) call->held[call->held_count++] = object;
+  return object;
+}
+
+static PyObject *hold_attribute(Call *call, PyObject *object, PyObject *name) {
+  return object ? hold(call, PyObject_GetAttr(object, name)) : NULL;
+}
+
+static bool read_binding(Call *call) {
+  PyObject *binding = hold_attribute(call, call->jit, call->state->names._binding);
+  if (!binding) return false;
+  call->names = PyTuple_GetItem(binding, 0);
+  call->positions = PyTuple_GetItem(binding, 1);
+  call->defaults = PyTuple_GetItem(binding, 2);
+  call->rules = PyBytes_AsString(PyTuple_GetItem(binding, 3));
+  call->parameter_count = PyTuple_Size(call->names);
+  if (call->parameter_count <= MAX_PARAMETERS) return true;
+  PyErr_Format(PyExc_ValueError, "a kernel has at most %d parameters", MAX_PARAMETERS);
+  return false;
+}
+
+static bool refuse_binding(Call *call, const char *problem, PyObject *name) {
+  PyObject *kernel = hold(call, PyObject_GetAttrString(call->jit, "__name__"));
+  if (kernel && name) PyErr_Format(PyExc_TypeError, "%S() %s '%S'", kernel, problem, name);
+  else if (kernel) PyErr_Format(PyExc_TypeError, "%S() %s", kernel, problem);
+  return false;
+}
+
+static PyObject *make_tuple(PyObject *const *items, Py_ssize_t count) {
+  PyObject *tuple = PyTuple_New(count);
+  for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SetItem(tuple, i, Py_NewRef(items[i]));
+  return tuple;
+}
+
+static PyObject *make_dict(PyObject *names, PyObject *const *values) {
+  PyObject *dict = PyDict_New();
+  for (Py_ssize_t i = 0; dict && names && i < PyTuple_Size(names); i++)
+    if (PyDict_SetItem(dict, PyTuple_GetItem(names, i), values[i]) < 0) Py_CLEAR(dict);
+  return dict;
+}
+
+static bool bind_positional(Call *call) {
+  Py_ssize_t next = 0;
+  for (Py_ssize_t i = 0; i < call->parameter_count; i++) {
+    if (call->rules[i] & RULE_VARIADIC) {
+      call->values[i] = hold(call, make_tuple(call->args + next, call->positional - next));
+      if (!call->values[i]) return false;
+      next = call->positional;
+    } else {
+      call->values[i] = next < call->positional ? call->args[next++] : NULL;
+    }
+  }
+  return next == call->positional ||
+         refuse_binding(call, "got too many positional arguments", NULL);
+}
+
+// A keyword that names no parameter is a compile option, which is checked on compiling.
+static bool bind_keyword(Call *call, PyObject *name, PyObject *value) {
+  PyObject *position = PyDict_GetItem(call->positions, name);
+  if (position) {
+    Py_ssize_t i = PyLong_AsSsize_t(position);
+    if (call->values[i]) return refuse_binding(call, "got multiple values for argument", name);
+    call->values[i] = value;
+    if (!(call->rules[i] & RULE_OPTION)) return true;
+  }
+  return add_constant_to_key(&call->key, name) && add_constant_to_key(&call->key, value);
+}
+
+static bool bind_and_specialize(Call *call) {
+  if (!read_binding(call) || !bind_positional(call)) return false;
+  Py_ssize_t keyword_count = call->keywords ? PyTuple_Size(call->keywords) : 0;
+  for (Py_ssize_t i = 0; i < keyword_count; i++)
+    if (!bind_keyword(call, PyTuple_GetItem(call->keywords, i), call->args[call->positional + i]))
+      return false;
+  for (Py_ssize_t i = 0; i < call->parameter_count; i++) {
+    PyObject *name = PyTuple_GetItem(call->names, i);
+    if (!call->values[i]) call->values[i] = PyDict_GetItem(call->defaults, name);
+    if (!call->values[i]) return refuse_binding(call, "is missing the argument", name);
+    if (!specialize_value(&call->key, &call->arguments, call->values[i], (unsigned)call->rules[i],
+                          name))
+      return false;
+  }
+  return true;
+}
+
+// Finds the current device, and adds to the key the settings that may change between launches.
+static bool read_surroundings(Call *call) {
+  State *state = call->state;
+  call->driver = hold_attribute(call, state->driver, state->names.active);
+  if (!call->driver) return false;
+  call->device =
+      hold(call, PyObject_CallMethodObjArgs(call->driver, state->names.get_current_device, NULL));
+  if (!call->device) return false;
+  call->settings = hold_attribute(call, state->knobs, state->names.runtime);
+  PyObject *debug = hold_attribute(call, call->settings, state->names.debug);
+  if (!debug || !add_constant_to_key(&call->key, debug)) return false;
+  PyObject *more = hold_attribute(call, call->driver, state->names.settings_key);
+  return more && add_constant_to_key(&call->key, more);
+}
+
+// Returns the CompiledKernel, or whatever a hook or an asynchronous compilation gave instead.
+static PyObject *find_kernel(Call *call) {
+  PyObject *key = hold(call, finish_key(&call->key));
+  PyObject *caches = key ? hold_attribute(call, call->jit, call->state->names.device_caches) : NULL;
+  PyObject *entry = caches ? hold(call, PyObject_GetItem(caches, call->device)) : NULL;
+  PyObject *kernels = entry ? PyTuple_GetItem(entry, 0) : NULL;
+  if (!kernels) return NULL;
+  PyObject *kernel = PyDict_GetItemWithError(kernels, key);
+  if (kernel || PyErr_Occurred()) return Py_XNewRef(kernel);
+  return PyObject_CallMethod(call->jit, "_compile_for", "ONNOO", key,
+                             make_tuple(call->values, call->parameter_count),
+                             make_dict(call->keywords, call->args + call->positional), call->device,
+                             call->only_compiles ? Py_True : Py_False);
+}
+
+// `used_global_vals` maps (name, id) to (value, scope). Python looks closer at any that was
+// rebound.
+static bool check_globals(Call *call) {
+  PyObject *used = hold_attribute(call, call->jit, call->state->names.used_global_vals);
+  if (!used) return false;
+  PyObject *place, *record;
+  for (Py_ssize_t cursor = 0; PyDict_Next(used, &cursor, &place, &record);) {
+    PyObject *now = PyDict_GetItem(PyTuple_GetItem(record, 1), PyTuple_GetItem(place, 0));
+    if (now != PyTuple_GetItem(record, 0))
+      return hold(call, PyObject_CallMethod(call->jit, "_check_globals", NULL)) != NULL;
+  }
+  return true;
+}
+
+static bool read_grid(Call *call, uint32_t grid[3]) {
+  if (PyCallable_Check(call->grid)) {
+    PyObject *named = hold(call, make_dict(call->names, call->values));
+    call->grid = named ? hold(call, PyObject_CallFunctionObjArgs(call->grid, named, NULL)) : NULL;
+    if (!call->grid) return false;
+  }
+  Py_ssize_t rank = PySequence_Size(call->grid);
+  if (rank < 1 || rank > 3) {
+    PyErr_Clear();
+    PyErr_Format(PyExc_TypeError, "a grid is a tuple of 1 to 3 integers, not %R", call->grid);
+    return false;
+  }
+  grid[1] = grid[2] = 1;
+  for (Py_ssize_t axis = 0; axis < rank; axis++) {
+    PyObject *extent = hold(call, PySequence_GetItem(call->grid, axis));
+    if (!extent || !read_grid_extent(extent, &grid[axis])) return false;
+  }
+  return true;
+}
+
+// A hook is None, a HookChain or a plain function.
+static bool is_hooked(const Call *call, PyObject *name) {
+  PyObject *hook = PyObject_GetAttr(call->settings, name);
+  PyObject *calls =
+      hook && hook != Py_None ? PyObject_GetAttr(hook, call->state->names.calls) : NULL;
+  bool hooked = hook != Py_None && !(calls && PyList_Check(calls) && PyList_Size(calls) == 0);
+  if (!calls) PyErr_Clear();
+  Py_XDECREF(calls);
+  Py_XDECREF(hook);
+  return hooked;
+}
+
+// Arrays of other frameworks say which stream they are on.
+static PyObject *choose_stream(const Call *call) {
+  const Arguments *arguments = &call->arguments;
+  if (!arguments->has_foreign)
+    return PyObject_CallMethodObjArgs(call->driver, call->state->names.get_current_stream,
+                                      call->device, NULL);
+  PyObject *tensors = PyTuple_New(arguments->count);
+  for (int i = 0; tensors && i < arguments->count; i++) {
+    PyObject *tensor = arguments->owners[i].tensor;
+    PyTuple_SetItem(tensors, i, Py_NewRef(tensor ? tensor : Py_None));
+  }
+  return PyObject_CallMethod(call->driver, "stream_for", "NO", tensors, call->device);
+}
+
+static bool launch(Call *call, PyObject *kernel) {
+  State *state = call->state;
+  uint32_t grid[3];
+  if (!read_grid(call, grid)) return false;
+  PyObject *stream = hold(call, choose_stream(call));
+  PyObject *loaded = stream ? hold_attribute(call, kernel, state->names.module) : NULL;
+  if (!loaded) return false;
+  if (Py_IS_TYPE(loaded, (PyTypeObject *)state->function_type) &&
+      !is_hooked(call, state->names.launch_enter_hook) &&
+      !is_hooked(call, state->names.launch_exit_hook))
+    return launch_loaded((FunctionObject *)loaded, grid, stream, &call->arguments);
+  return hold(call, PyObject_CallMethod(kernel, "_launch", "OON", call->grid, stream,
+                                        make_tuple(call->values, call->parameter_count))) != NULL;
+}
+
+static PyObject *dispatch(Call *call) {
+  if (!read_surroundings(call) || !bind_and_specialize(call)) return NULL;
+  PyObject *kernel = find_kernel(call);
+  if (!kernel || kernel == Py_None) return kernel;
+  if (!check_globals(call) || (!call->only_compiles && !launch(call, kernel))) Py_CLEAR(kernel);
+  return kernel;
+}
+
+// args[0] is (jit function, grid, warmup); the rest are the kernel's.
+PyObject *py_launch(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+  if (count < 1 || !PyTuple_Check(args[0]) || PyTuple_Size(args[0]) != 3)
+    return PyErr_Format(PyExc_TypeError, "launch takes (function, grid, warmup) first");
+  Call call; // too large to zero
+  call.state = PyModule_GetState(module);
+  call.jit = PyTuple_GetItem(args[0], 0);
+  call.grid = PyTuple_GetItem(args[0], 1);
+  call.only_compiles = PyTuple_GetItem(args[0], 2) == Py_True;
+  call.args = args + 1;
+  call.positional = count - 1;
+  call.keywords = keywords;
+  call.held_count = 0;
+  start_key(&call.key, call.state);
+  start_arguments(&call.arguments, call.state);
+
+  PyObject *kernel = dispatch(&call);
+
+  release_arguments(&call.arguments);
+  release_key(&call.key);
+  while (call.held_count) Py_DECREF(call.held[--call.held_count]);
+  return kernel;
+}
+
+PyObject *py_specialize(PyObject *module, PyObject *args) {
+  PyObject *value, *name;
+  unsigned rules;
+  if (!PyArg_ParseTuple(args, "OIO", &value, &rules, &name)) return NULL;
+  Key key;
+  Arguments arguments;
+  start_key(&key, PyModule_GetState(module));
+  start_arguments(&arguments, key.state);
+  PyObject *text = specialize_value(&key, &arguments, value, rules, name)
+                       ? PyBytes_FromStringAndSize(key.text, (Py_ssize_t)key.length)
+                       : NULL;
+  release_arguments(&arguments);
+  release_key(&key);
+  return text;
+}

@@ -1,0 +1,66 @@
+// kernel.c: compiled kernels cross into Python as bytes, so that they pickle and hold no pointers.
+#include "module.h"
+
+PyObject *kernel_to_bytes(State *state, const KilnKernel *kernel) {
+  void *bytes;
+  size_t size;
+  KilnError *error = kiln_serialize(kernel, &bytes, &size);
+  if (error) return raise_kiln_error(state, error);
+  PyObject *result = PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size);
+  free(bytes);
+  return result;
+}
+
+const KilnKernel *kernel_from_bytes(State *state, PyObject *bytes) {
+  char *start;
+  Py_ssize_t size;
+  if (PyBytes_AsStringAndSize(bytes, &start, &size) < 0) return NULL;
+  const KilnKernel *kernel = NULL;
+  KilnError *error = kiln_deserialize(start, (size_t)size, &kernel);
+  if (error) raise_kiln_error(state, error);
+  return error ? NULL : kernel;
+}
+
+static PyObject *list_remarks(const KilnKernel *kernel) {
+  PyObject *remarks = PyTuple_New(kernel->remark_count);
+  for (int i = 0; remarks && i < kernel->remark_count; i++) {
+    const KilnRemark *remark = &kernel->remarks[i];
+    PyObject *item = Py_BuildValue("(ziz)", remark->path, remark->line, remark->text);
+    if (!item || PyTuple_SetItem(remarks, i, item) < 0) Py_CLEAR(remarks);
+  }
+  return remarks;
+}
+
+PyObject *py_describe(PyObject *module, PyObject *bytes) {
+  const KilnKernel *kernel = kernel_from_bytes(PyModule_GetState(module), bytes);
+  if (!kernel) return NULL;
+  PyObject *facts = Py_BuildValue(
+      "{ss ss sz sN si si si si}", "name", kernel->name, "code", kernel->code, "ir", kernel->ir,
+      "remarks", list_remarks(kernel), "threads", kernel->threads, "shared", kernel->shared_bytes,
+      "scratch_bytes", kernel->scratch_bytes, "scratch_alignment", kernel->scratch_alignment);
+  kiln_kernel_free(kernel);
+  return facts;
+}
+
+PyObject *py_assemble(PyObject *module, PyObject *args) {
+  State *state = PyModule_GetState(module);
+  PyObject *bytes;
+  KilnToolchain tools = {0};
+  if (!PyArg_ParseTuple(args, "O(zzzz)", &bytes, &tools.ptxas, &tools.search_path, &tools.cache_dir,
+                        &tools.options))
+    return NULL;
+  const KilnKernel *kernel = kernel_from_bytes(state, bytes);
+  if (!kernel) return NULL;
+
+  const KilnBinary *binary;
+  PyThreadState *thread = PyEval_SaveThread();
+  KilnError *error = kiln_assemble(kernel, &tools, &binary);
+  PyEval_RestoreThread(thread);
+  kiln_kernel_free(kernel);
+  if (error) return raise_kiln_error(state, error);
+
+  PyObject *result = Py_BuildValue("(y#ii)", binary->bytes, (Py_ssize_t)binary->size,
+                                   binary->registers, binary->spill_bytes);
+  kiln_binary_free(binary);
+  return result;
+}

@@ -1,0 +1,101 @@
+"""What the extension module leaves to Python: each name here is called from python/ext."""
+
+from __future__ import annotations
+
+import sys
+
+from .compiler.errors import CompilationError, CompileTimeAssertionFailure
+from .errors import KernelFault
+from .language._constexpr import constexpr
+from .language._native import Native
+from .runtime._allocation import allocate_scratch
+from .runtime.callable import JITCallable
+from .runtime.errors import OutOfResources, PTXASError
+from .runtime.storage import storages
+from .runtime.tensors import ArrayView as adapt
+from .runtime.tensors import element_name as element_of
+from .runtime.tensors import is_foreign_array
+from .tools.tensor_descriptor import TensorDescriptor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+__all__ = [
+    "adapt", "allocate_scratch", "element_of", "key_of", "print_output", "raise_error", "sort_of",
+    "storages",
+]  # fmt: skip
+
+# Mirror python/ext/arguments.h and KilnErrorKind.
+(UNSUPPORTED, CONSTANT, BOOLEAN, INTEGER, REAL, TUPLE, TORCH, TENSOR, FOREIGN, DESCRIPTOR) = range(
+    10
+)
+(PROGRAM, ASSERTION, RESOURCES, HOST, USAGE, SYSTEM, INTERNAL, ASSEMBLER, FAULT, STOPPED) = range(
+    10
+)
+
+_PLAIN_SORTS: list[tuple[Any, int]] = [
+    ((type(None), constexpr, JITCallable, Native), CONSTANT),
+    (bool, BOOLEAN),
+    (int, INTEGER),
+    (float, REAL),
+    (tuple, TUPLE),
+    (TensorDescriptor, DESCRIPTOR),
+]
+_NUMPY_SORTS = {"b": BOOLEAN, "i": INTEGER, "u": INTEGER, "f": REAL}
+
+
+def sort_of(value: Any) -> int:
+    """The answer is kept for all values of this one's type."""
+    for classes, sort in _PLAIN_SORTS:
+        if isinstance(value, classes):
+            return sort
+    if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
+        return TORCH if hasattr(value, "is_cuda") else TENSOR
+    if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic):
+        return _NUMPY_SORTS.get(value.dtype.kind, UNSUPPORTED)
+    return FOREIGN if is_foreign_array(value) else UNSUPPORTED
+
+
+def key_of(value: Any) -> object:
+    """Returns something hashable that is equal for constants that compile alike."""
+    if isinstance(value, constexpr):
+        return key_of(value.value)
+    if isinstance(value, JITCallable):
+        return value, value.src
+    if isinstance(value, (tuple, list)):
+        return type(value), *map(key_of, value)
+    if isinstance(value, dict):
+        return dict, *map(key_of, value.items())
+    if getattr(type(value), "__triton_aggregate__", False):
+        return type(value), key_of(vars(value))
+    if isinstance(value, float) or type(value).__hash__ is None:
+        return type(value), repr(value)
+    return type(value), value
+
+
+def print_output(text: bytes) -> None:
+    sys.stdout.write(text.decode(errors="replace"))
+
+
+def raise_error(
+    kind: int,
+    message: str,
+    cause: str,
+    place: tuple[str | None, int, int],
+    fault: str,
+    shortage: tuple[str, int, int],
+    pending: BaseException | None,
+) -> NoReturn:
+    """Raises a KilnError's exception. `pending` was raised by Python during the failed call."""
+    if pending is not None:
+        raise pending
+    if kind in (PROGRAM, HOST, INTERNAL, ASSERTION):
+        cls = CompileTimeAssertionFailure if kind == ASSERTION else CompilationError
+        raise cls.at(place, cause, message)
+    if kind == RESOURCES:
+        resource, required, limit = shortage
+        raise OutOfResources(required, limit, resource, message)
+    if kind == FAULT:
+        raise KernelFault(fault, message)
+    raise {USAGE: ValueError, ASSEMBLER: PTXASError}.get(kind, RuntimeError)(message)

@@ -1,0 +1,1 @@
+"""Compile options and devices."""

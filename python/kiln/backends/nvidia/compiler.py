@@ -1,0 +1,127 @@
+"""Compile options, and where the assembler is."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ... import _kiln, knobs
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..compiler import GPUTarget
+
+OPTION_DEFAULTS: dict[str, Any] = {
+    "num_warps": 4,
+    "num_stages": 3,
+    "num_ctas": 1,
+    "maxnreg": None,
+    "enable_fp_fusion": True,
+    "default_dot_input_precision": None,
+    "debug": False,
+    "sanitize_overflow": True,
+    "launch_cooperative_grid": False,
+    "launch_pdl": False,
+    "ptx_options": None,
+    "extern_libs": None,
+    "ir_override": None,
+    # These steer LLVM or an AMD tuning pass in Triton. They change no result, and are ignored.
+    "enable_reflect_ftz": True,
+    "ptx_version": None,
+    "instrumentation_mode": "",
+    "waves_per_eu": None,
+    "matrix_instr_nonkdim": None,
+    "kpack": None,
+}
+
+# Mirrors include/kiln.h.
+DEBUG, NO_FUSION, NO_AUTO_SYNC, NO_LINE_INFO, VERIFY, KEEP_IR = (1 << bit for bit in range(6))
+ALLOW_OVERFLOW = 1 << 8
+
+# Where wheels put a ptxas, from a folder on `sys.path`.
+_WHEEL_FOLDERS = (
+    "nvidia/cu13/bin",
+    "nvidia/cuda_nvcc/bin",
+    "triton/backends/nvidia/bin",
+    "torch/bin",
+)
+
+
+class CUDAOptions:
+    """The options of one compilation, as attributes."""
+
+    num_warps: int
+    num_stages: int
+    num_ctas: int
+
+    def __init__(self, **given: Any) -> None:
+        vars(self).update(OPTION_DEFAULTS, **given)
+        for name in ("num_warps", "num_stages", "num_ctas"):
+            if not hasattr(getattr(self, name), "__index__"):
+                raise TypeError(f"{name} must be an integer, not {getattr(self, name)!r}")
+        if self.num_warps < 1 or self.num_warps & (self.num_warps - 1):
+            raise ValueError(f"num_warps must be a power of 2, not {self.num_warps}")
+        if self.num_ctas < 1:
+            raise ValueError(f"num_ctas must be positive, not {self.num_ctas}")
+        if self.ir_override:
+            raise ValueError("ir_override takes Triton's IR, which Kiln does not read")
+        if dict(self.extern_libs or ()).keys() - {"libdevice"}:
+            raise ValueError("extern_libs takes LLVM bitcode, which Kiln cannot link")
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def flags(self) -> int:
+        return (
+            DEBUG * bool(self.debug)
+            | NO_FUSION * (not self.enable_fp_fusion)
+            | NO_AUTO_SYNC * (not knobs.compilation.auto_sync)
+            | NO_LINE_INFO * knobs.compilation.disable_line_info
+            | ALLOW_OVERFLOW * (not self.sanitize_overflow)
+            | VERIFY * knobs.compilation.verify
+        )
+
+    def hash(self) -> str:
+        from hashlib import sha256
+
+        return sha256(repr(sorted(vars(self).items())).encode()).hexdigest()
+
+
+class CUDABackend:
+    """Kiln's one compiler, set up for a target."""
+
+    def __init__(self, target: GPUTarget) -> None:
+        self.target = target
+        self.binary_ext = "cubin"
+
+    @staticmethod
+    def supports_target(target: GPUTarget) -> bool:
+        return target.backend in ("cuda", "hip")
+
+    def parse_options(self, opts: dict[str, Any]) -> CUDAOptions:
+        """Takes the options among `opts`, and ignores the rest."""
+        settings = {
+            "enable_fp_fusion": knobs.language.default_fp_fusion,
+            "default_dot_input_precision": knobs.language.fp32_default,
+            "ptx_options": knobs.nvidia.ptxas_options,
+            "backend_name": self.target.backend,
+            "arch": self.target.name.replace("_", ""),
+            "warp_size": self.target.warp_size,
+        }
+        given = {
+            name: it for name, it in opts.items() if name in OPTION_DEFAULTS and it is not None
+        }
+        return CUDAOptions(**settings | given)
+
+    def hash(self) -> str:
+        return f"kiln-{_kiln.version}-{self.target.name}"
+
+
+def toolchain(options: str | None) -> tuple[str | None, str, str, str | None]:
+    """Returns the fields of a KilnToolchain."""
+    folders = (os.path.join(root, folder) for folder in _WHEEL_FOLDERS for root in sys.path if root)
+    search_path = ":".join(filter(os.path.isdir, folders))
+    return knobs.nvidia.ptxas_path, search_path, knobs.cache.dir, options

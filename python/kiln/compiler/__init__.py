@@ -1,0 +1,6 @@
+"""Compiling a kernel without launching it."""
+
+from .compiler import ASTSource, CompiledKernel, LazyDict, compile, make_backend
+from .errors import CompilationError
+
+__all__ = ["ASTSource", "CompilationError", "CompiledKernel", "LazyDict", "compile", "make_backend"]

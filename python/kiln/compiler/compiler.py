@@ -1,0 +1,263 @@
+"""`compile`, and the kernel that it returns."""
+
+from __future__ import annotations
+
+from collections import namedtuple
+from collections.abc import Mapping
+from time import perf_counter
+from types import SimpleNamespace
+
+from .. import _kiln, knobs
+from ..backends.compiler import GPUTarget
+from ..backends.nvidia.compiler import KEEP_IR, OPTION_DEFAULTS, CUDABackend, toolchain
+from ..runtime.driver import driver
+from ..runtime.errors import PTXASError
+from .errors import CompilationError
+from .source import ASTSource
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+    from typing import Any
+
+    from ..backends.nvidia.compiler import CUDAOptions
+
+__all__ = ["ASTSource", "CompiledKernel", "GPUTarget", "LazyDict", "compile", "make_backend"]
+
+_FACTS = "name target arch backend_name warp_size threads shared scratch_bytes scratch_alignment"
+KernelMetadata = namedtuple("KernelMetadata", [*_FACTS.split(), *OPTION_DEFAULTS])  # type: ignore[misc]
+
+
+def make_backend(target: GPUTarget) -> CUDABackend:
+    if not CUDABackend.supports_target(target):
+        raise ValueError(f"Kiln has no back end for {target}")
+    return CUDABackend(target)
+
+
+def compile(
+    src: ASTSource, target: GPUTarget | None = None, options: dict[str, Any] | None = None
+) -> CompiledKernel:
+    """Compiles for a target, by default the current device's. It needs no GPU and no assembler."""
+    if not isinstance(src, ASTSource):
+        raise TypeError("compile takes an ASTSource: Kiln does not read Triton's IR files")
+    target = target or driver.active.get_current_target()
+    parsed = make_backend(target).parse_options(options or {})
+    start = perf_counter()
+    kernel = CompiledKernel(src, _translate(src, target, parsed), target, parsed)
+    if knobs.compilation.listener:
+        times = SimpleNamespace(total=int((perf_counter() - start) * 1e6))
+        knobs.compilation.listener(
+            src=src,
+            metadata=kernel.metadata._asdict(),
+            metadata_group={},
+            times=times,
+            cache_hit=False,
+        )
+    return kernel
+
+
+def _translate(src: ASTSource, target: GPUTarget, options: CUDAOptions, flags: int = 0) -> bytes:
+    from .._host import Host
+
+    function = src.fn
+    name = function.repr(_named_specialization(src)).rpartition(".")[2]
+    with Host(function, src.arguments(), options) as host:
+        try:
+            image = _kiln.compile(
+                host,
+                name,
+                target.name,
+                options.num_warps,
+                max(options.num_stages, 1),
+                options.num_ctas,
+                options.maxnreg or 0,
+                options.flags() | flags,
+                options.default_dot_input_precision,
+            )
+        except CompilationError as error:
+            if host.exception is not None and not isinstance(host.exception, Exception):
+                raise host.exception from None
+            error.src = function.src
+            raise error.with_traceback(None) from host.exception
+    for place, record in host.globals_read.items():
+        function.used_global_vals.setdefault(place, record)
+    return image
+
+
+def _named_specialization(src: ASTSource) -> SimpleNamespace:
+    """What the `repr` option of `jit` is given."""
+    names = src.fn.arg_names
+    constants = {names[path[0]]: value for path, value in src.constants.items() if len(path) == 1}
+    return SimpleNamespace(constants=constants, signature=src.signature)
+
+
+class LazyDict:
+    """What launch hooks are given. A kernel's `launch_metadata` runs only if they call `get`."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.data = data
+        self.extras: list[tuple[Callable[..., dict[str, Any]], Sequence[Any]]] = []
+
+    def add(self, func: Callable[..., dict[str, Any]], args: Sequence[Any]) -> None:
+        self.extras.append((func, args))
+
+    def get(self) -> dict[str, Any]:
+        while self.extras:
+            func, args = self.extras.pop(0)
+            self.data = self.data | func(*args)
+        return self.data
+
+
+class Stages(Mapping):
+    """A kernel's forms by name: "ptx" (or "amdgcn"), and on demand "cubin" and "ir"."""
+
+    def __init__(self, src: ASTSource, image: bytes, code: str, metadata: Any) -> None:
+        self._src = src
+        self._image = image
+        self._metadata = metadata
+        is_cuda = metadata.target.backend == "cuda"
+        self._names = ("ptx", "cubin", "ir") if is_cuda else ("amdgcn", "ir")
+        self._made: dict[str, Any] = {self._names[0]: code}
+
+    def assemble(self) -> tuple[bytes, int, int]:
+        """Returns the cubin, and the registers and spilled bytes of a thread."""
+        if "binary" not in self._made:
+            self._made["binary"] = _kiln.assemble(
+                self._image, toolchain(self._metadata.ptx_options)
+            )
+        return self._made["binary"]
+
+    def __getitem__(self, name: str) -> Any:
+        # Kiln has one tile IR where Triton has two.
+        name = "ir" if name in ("ttir", "ttgir") else name
+        if name not in self._names:
+            raise KeyError(f"a kernel has {', '.join(self._names)}, but no {name}")
+        if name == "cubin":
+            return self.assemble()[0]
+        if name not in self._made:
+            target = self._metadata.target
+            options = make_backend(target).parse_options(self._metadata._asdict())
+            self._made[name] = _kiln.describe(_translate(self._src, target, options, KEEP_IR))["ir"]
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class CompiledKernel:
+    """A compiled kernel. It holds no pointers until it is loaded, on the device current then.
+
+    `kernel[grid](*args)` launches it, with a value for each parameter of its function.
+    """
+
+    module: Any = None
+    function: int | None = None
+    _run: Any = None
+
+    def __init__(self, src: ASTSource, image: bytes, target: GPUTarget, options: CUDAOptions):
+        facts = _kiln.describe(image)
+        self.src = src
+        self.name = facts["name"]
+        self.image = image
+        self.remarks = facts.pop("remarks")
+        code = facts.pop("code")
+        del facts["ir"]
+        self.metadata: Any = KernelMetadata(**facts | vars(options) | {"target": target})
+        self.packed_metadata = (options.num_warps, options.num_ctas, facts["shared"])
+        self.asm = Stages(src, image, code, self.metadata)
+        self._presences = src.presences()
+
+    @property
+    def hash(self) -> str:
+        from hashlib import sha256
+
+        return sha256(self.image).hexdigest()
+
+    @property
+    def kernel(self) -> bytes:
+        return self.asm["cubin"]
+
+    def _assemble_ahead(self) -> None:
+        """Puts the cubin in the disk cache, where loading will find it."""
+        if not driver.active.is_simulated:
+            try:
+                self.asm.assemble()
+            except PTXASError:  # loading reports it, or has the driver compile the PTX
+                pass
+
+    def _init_handles(self) -> None:
+        if self.module is not None:
+            return
+        self._announce(knobs.runtime.kernel_load_start_hook)
+        self.module = _kiln.load(
+            driver.active.open(driver.active.get_current_device()),
+            self.image,
+            toolchain(self.metadata.ptx_options),
+            self._presences,
+            self.metadata.launch_cooperative_grid,
+            self.metadata.launch_pdl,
+        )
+        self.function = self.module.properties()[0]
+        self._run = self.module.run
+        self._announce(knobs.runtime.kernel_load_end_hook)
+
+    def _announce(self, hook: Any) -> None:
+        if getattr(hook, "calls", hook):
+            hook(self.module, self.function, self.name, {}, self.hash)
+
+    def _resources(self) -> tuple[int, int, int]:
+        """Returns a thread's registers and spilled words, and the most threads in a block."""
+        self._init_handles()
+        _, registers, local_bytes, max_threads = self.module.properties()
+        if not registers:  # the simulator has none, so ask the assembler if there is one
+            try:
+                _, registers, local_bytes = self.asm.assemble()
+            except PTXASError:
+                pass
+        return registers, local_bytes // 4, max_threads
+
+    n_regs = property(lambda self: self._resources()[0])
+    n_spills = property(lambda self: self._resources()[1])
+    n_max_threads = property(lambda self: self._resources()[2])
+
+    @property
+    def run(self) -> Callable[..., None]:
+        self._init_handles()
+        return self._run
+
+    def launch_metadata(self, grid: Any, stream: int, *args: Any) -> LazyDict | None:
+        if knobs.runtime.launch_enter_hook is None:
+            return None
+        metadata = LazyDict({"name": self.name, "function": self.function, "stream": stream})
+        if describe := self.src.fn.launch_metadata:
+            metadata.add(describe, (grid, self.metadata, dict(zip(self.src.fn.arg_names, args))))
+        return metadata
+
+    def _launch(self, grid: Sequence[int], stream: int, args: Sequence[Any]) -> None:
+        self.run(
+            *(*grid, 1, 1)[:3],
+            stream,
+            self.function,
+            self.packed_metadata,
+            self.launch_metadata(grid, stream, *args),
+            knobs.runtime.launch_enter_hook,
+            knobs.runtime.launch_exit_hook,
+            *args,
+        )
+
+    def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
+        def launch(*args: Any, stream: int | None = None) -> None:
+            if stream is None:
+                stream = driver.active.get_current_stream(driver.active.get_current_device())
+            self._launch(grid, stream, args)
+
+        return launch
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"module": None, "function": None, "_run": None}

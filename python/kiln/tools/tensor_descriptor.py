@@ -1,0 +1,77 @@
+"""Descriptors that the host makes, and kernels load and store blocks through."""
+
+from __future__ import annotations
+
+from ..runtime.tensors import as_tensor, element_bytes, element_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+
+class InvalidDescriptor(ValueError, AssertionError):
+    """A descriptor breaks a rule of the copy engine. Code for Triton expects an assertion."""
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise InvalidDescriptor(problem)
+
+
+class TensorDescriptor:
+    """A tensor's base, shape and strides (in elements), and the shape of the blocks to move.
+
+    `base` is any array that a kernel takes. Reads outside `shape` give `padding`, which is "zero"
+    or "nan". The attributes are read at each launch, so they may be changed in between.
+    """
+
+    layout: Any = None  # of a block in shared memory; only Gluon's descriptors have one
+
+    def __init__(
+        self,
+        base: Any,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        block_shape: Sequence[int],
+        padding: str = "zero",
+    ) -> None:
+        self.base = base
+        self.shape = shape
+        self.strides = strides
+        self.block_shape = block_shape
+        self.padding = padding
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        tensor, rank = as_tensor(self.base), len(self.shape)
+        _require(1 <= rank <= 5, f"a descriptor has 1 to 5 dimensions, not {rank}")
+        _require(
+            len(self.strides) == len(self.block_shape) == rank,
+            "rank mismatch: shape, strides and block_shape must be equally long",
+        )
+        # PyTorch traces with tensors that have no memory.
+        if type(tensor).__name__ not in ("FakeTensor", "FunctionalTensor"):
+            _require(tensor.data_ptr() % 16 == 0, "base must be 16-byte aligned")
+        unit = element_bytes(tensor.dtype)
+        for stride in self.strides[:-1]:
+            _require(stride * unit % 16 == 0, "strides must be 16-byte aligned")
+        _require(self.strides[-1] == 1, "the last dimension must be contiguous")
+        _require(all(extent > 0 for extent in self.shape), "shape must be positive")
+        _require(all(extent > 0 for extent in self.block_shape), "block_shape must be positive")
+        _require(self.padding in ("zero", "nan"), 'padding is "zero" or "nan"')
+        is_float = element_name(tensor.dtype)[0] in "fb"
+        _require(self.padding == "zero" or is_float, "only floats can be padded with nan")
+
+    @staticmethod
+    def from_tensor(
+        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+    ) -> TensorDescriptor:
+        view = as_tensor(tensor)
+        return TensorDescriptor(tensor, view.shape, view.stride(), block_shape, padding)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(shape={list(self.shape)}, strides={list(self.strides)}, "
+            f"block_shape={list(self.block_shape)}, padding={self.padding!r})"
+        )
