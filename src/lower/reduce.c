@@ -7,6 +7,8 @@
 
 // Chains let products fuse with sums; a tree of chains keeps several of them in flight.
 enum { CHAIN_BITS = 3 };
+// Halving takes about two shuffles for each result, in place of one for each lane bit.
+enum { MIN_HALVING_LANE_BITS = 3 };
 
 // Is the element in this register real, once the coordinate bits in `cleared` are zero and those in
 // `set` are one?
@@ -63,11 +65,46 @@ static bool reduce_natively(const Combining *c, const Node *only, int count, Tup
   return true;
 }
 
+// With several results, partners divide the work: each keeps half of them and hands over the other
+// half. In the end every result is fetched from the lane that finished it. Operands must commute.
+static void reduce_lanes_by_halves(const Combining *c, int count, Tuple *totals) {
+  Lowering *l = c->l;
+  Thread *t = l->thread;
+  Tuple *handed = NEW_ARRAY(l->ctx, Tuple, count);
+  Bases keepers = {0}; // the lane bit that each bit of a result's number has become
+  int left = count;
+  for (uint32_t lanes = c->lanes; lanes; lanes &= lanes - 1) {
+    int bit = trailing_zeros(lanes);
+    handed[0] = totals[0];
+    if (left > 1) add_basis(&keepers, UINT32_C(1) << bit);
+    for (int k = 0; k < left / 2; k++) {
+      Tuple even = totals[2 * k], odd = totals[2 * k + 1];
+      handed[k] = select_tuple(c, thread_bit(l, LEVEL_LANE, bit), even, odd);
+      totals[k] = select_tuple(c, thread_bit(l, LEVEL_LANE, bit), odd, even);
+    }
+    left = max_int(left / 2, 1);
+    shuffle_tuples(c, SHUFFLE_XOR, term_i32(t, 1 << bit), left, handed);
+    for (int k = 0; k < left; k++) totals[k] = combine_tuples(c, totals[k], handed[k]);
+  }
+  Term *first = term_with(t, T_AND, lane_number(l), ~c->lanes);
+  for (int k = count - 1; k >= 0; k--) {
+    totals[k] = totals[k >> keepers.count];
+    shuffle_tuples(c, SHUFFLE_FROM, term_with(t, T_OR, first, apply_bases(&keepers, (uint32_t)k)),
+                   1, &totals[k]);
+  }
+}
+
 static void reduce_lanes(const Combining *c, int count, Tuple *totals) {
   Lowering *l = c->l;
   int extent = operand(c->node, 0)->type->shape.extent[c->node->attributes.axis];
   const Node *only = is_power_of_two((uint64_t)extent) ? commuting_node(c) : NULL;
   if (!c->lanes || (only && reduce_natively(c, only, count, totals))) return;
+  bool fill_words = term_bits(result(c->node, 0)->type) >= 32;
+  if (only && fill_words && count > 1 && is_power_of_two((uint64_t)count) &&
+      __builtin_popcount(c->lanes) >= MIN_HALVING_LANE_BITS) {
+    reduce_lanes_by_halves(c, count, totals);
+    return;
+  }
   Tuple *others = NEW_ARRAY(l->ctx, Tuple, count);
   uint32_t done = 0;
   for (const AxisBit *bit = c->bits; bit < c->bits + c->bit_count; bit++) {
