@@ -153,6 +153,7 @@ typedef struct {
   KilnScalar element;
   int dim;
   KilnMapForm map;
+  bool is_read, is_written; // may the kernel do so at an address that it computes from this?
 } KilnParameter;
 
 // A decision of the compiler's that the author may want to know of.

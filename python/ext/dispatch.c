@@ -179,14 +179,10 @@ static bool read_grid(Call *call, uint32_t grid[3]) {
   return true;
 }
 
-// A hook is None, a HookChain or a plain function.
 static bool is_hooked(const Call *call, PyObject *name) {
   PyObject *hook = PyObject_GetAttr(call->settings, name);
-  PyObject *calls =
-      hook && hook != Py_None ? PyObject_GetAttr(hook, call->state->names.calls) : NULL;
-  bool hooked = hook != Py_None && !(calls && PyList_Check(calls) && PyList_Size(calls) == 0);
-  if (!calls) PyErr_Clear();
-  Py_XDECREF(calls);
+  if (!hook) PyErr_Clear(); // the path through Python raises it again
+  bool hooked = !hook || has_calls(call->state, hook);
   Py_XDECREF(hook);
   return hooked;
 }

@@ -195,8 +195,17 @@ static bool add_all_present(const FunctionObject *self, Arguments *arguments,
   return next == count;
 }
 
-static bool call_hook(PyObject *hook, PyObject *metadata) {
-  if (hook == Py_None) return true;
+bool has_calls(State *state, PyObject *hook) {
+  if (hook == Py_None) return false;
+  PyObject *calls = PyObject_GetAttr(hook, state->names.calls);
+  if (!calls) PyErr_Clear();
+  bool is_empty_chain = calls && PyList_Check(calls) && PyList_Size(calls) == 0;
+  Py_XDECREF(calls);
+  return !is_empty_chain;
+}
+
+static bool call_hook(State *state, PyObject *hook, PyObject *metadata) {
+  if (!has_calls(state, hook)) return true;
   PyObject *result = PyObject_CallFunctionObjArgs(hook, metadata, NULL);
   Py_XDECREF(result);
   return result != NULL;
@@ -215,9 +224,9 @@ static PyObject *function_run(FunctionObject *self, PyObject *const *args, Py_ss
   Arguments arguments;
   start_arguments(&arguments, PyType_GetModuleState(Py_TYPE((PyObject *)self)));
   bool ok = add_all_present(self, &arguments, args + RUN_VALUES, count - RUN_VALUES) &&
-            call_hook(args[RUN_ENTER_HOOK], args[RUN_METADATA]) &&
+            call_hook(arguments.state, args[RUN_ENTER_HOOK], args[RUN_METADATA]) &&
             launch_loaded(self, grid, args[RUN_STREAM], &arguments) &&
-            call_hook(args[RUN_EXIT_HOOK], args[RUN_METADATA]);
+            call_hook(arguments.state, args[RUN_EXIT_HOOK], args[RUN_METADATA]);
   release_arguments(&arguments);
   return ok ? Py_NewRef(Py_None) : NULL;
 }

@@ -31,13 +31,30 @@ static PyObject *list_remarks(const KilnKernel *kernel) {
   return remarks;
 }
 
+static PyObject *list_uses(const KilnKernel *kernel) {
+  PyObject *uses = PyTuple_New(kernel->argument_count);
+  for (int argument = 0; uses && argument < kernel->argument_count; argument++) {
+    bool is_read = false, is_written = false;
+    for (int i = 0; i < kernel->parameter_count; i++) {
+      const KilnParameter *parameter = &kernel->parameters[i];
+      if (parameter->argument != argument || parameter->kind == KILN_PARAMETER_SCRATCH) continue;
+      is_read |= parameter->is_read;
+      is_written |= parameter->is_written;
+    }
+    PyObject *item = Py_BuildValue("(NN)", PyBool_FromLong(is_read), PyBool_FromLong(is_written));
+    if (!item || PyTuple_SetItem(uses, argument, item) < 0) Py_CLEAR(uses);
+  }
+  return uses;
+}
+
 PyObject *py_describe(PyObject *module, PyObject *bytes) {
   const KilnKernel *kernel = kernel_from_bytes(PyModule_GetState(module), bytes);
   if (!kernel) return NULL;
-  PyObject *facts = Py_BuildValue(
-      "{ss ss sz sN si si si si}", "name", kernel->name, "code", kernel->code, "ir", kernel->ir,
-      "remarks", list_remarks(kernel), "threads", kernel->threads, "shared", kernel->shared_bytes,
-      "scratch_bytes", kernel->scratch_bytes, "scratch_alignment", kernel->scratch_alignment);
+  PyObject *facts =
+      Py_BuildValue("{ss ss sz sN sN si si si si}", "name", kernel->name, "code", kernel->code,
+                    "ir", kernel->ir, "remarks", list_remarks(kernel), "uses", list_uses(kernel),
+                    "threads", kernel->threads, "shared", kernel->shared_bytes, "scratch_bytes",
+                    kernel->scratch_bytes, "scratch_alignment", kernel->scratch_alignment);
   kiln_kernel_free(kernel);
   return facts;
 }

@@ -75,6 +75,11 @@ def install() -> None:
         if name.partition(".")[0] == "kiln":
             sys.modules[_renamed(name, "triton")] = module
 
+    # PyTorch names these classes in the code that it generates, where only `triton` is imported.
+    core = sys.modules["kiln.language.core"]
+    for cls in (core.constexpr, core.dtype, core.pointer_type, core.tensor):
+        cls.__module__ = "triton.language.core"
+
     # Some programs pass on their environment to children, and others their `sys.path`.
     folders = [it for it in os.environ.get("PYTHONPATH", "").split(os.pathsep) if it]
     if _STARTUP not in folders:

@@ -1,16 +1,19 @@
-"""Timing kernels, and reporting the times. Timing on a GPU needs PyTorch."""
+"""Timing kernels, and reporting the times."""
 
 from __future__ import annotations
 
 import csv
 import os
 import statistics
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
 
 from .runtime.driver import driver
+from .runtime.tensors import element_bytes
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "min": min,
@@ -51,6 +54,27 @@ def _simulated_times(fn: Callable[[], Any]) -> list[float]:
     return [(perf_counter() - start) * 1e3]
 
 
+def _has_torch_on_gpu() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.cuda.is_available()
+
+
+def _host_times(fn: Callable[[], Any], rep: float) -> list[float]:
+    """Without PyTorch's events: times ten batches of calls by the host's clock."""
+    device = driver.active.get_current_device()
+
+    def time_each_of(calls: int) -> float:
+        start = perf_counter()
+        for _ in range(calls):
+            fn()
+        driver.active.open(device).synchronize(driver.active.get_current_stream(device))
+        return (perf_counter() - start) * 1e3 / calls
+
+    time_each_of(1)
+    calls = max(1, int(rep / 10 / time_each_of(1)))
+    return [time_each_of(calls) for _ in range(10)]
+
+
 def _event_times(fn: Callable[[], Any], count: int, prepare: Callable[[], None]) -> list[float]:
     """Returns the milliseconds that each of `count` calls takes on the GPU."""
     gpu = driver.active.get_device_interface()
@@ -79,11 +103,14 @@ def do_bench(
 ) -> Any:
     """Returns the milliseconds that `fn` takes on the GPU, starting from a cold L2 cache.
 
-    It warms up for `warmup` milliseconds and measures for `rep`. In the simulator it calls `fn`
-    once and returns the host's time, which says nothing of a GPU.
+    It warms up for `warmup` milliseconds and measures for `rep`. Without PyTorch it uses the
+    host's clock and leaves the cache warm. In the simulator it calls `fn` once and returns the
+    host's time, which says nothing of a GPU.
     """
     if driver.active.is_simulated:
         return _summarize_statistics(_simulated_times(fn), quantiles, return_mode)
+    if not _has_torch_on_gpu():
+        return _summarize_statistics(_host_times(fn, rep), quantiles, return_mode)
     fn()
     driver.active.get_device_interface().synchronize()
     cache = driver.active.get_empty_cache_for_benchmark()
@@ -148,6 +175,34 @@ def get_dram_gbps(device: int | None = None) -> float:
     device = driver.active.get_current_device() if device is None else device
     facts = driver.active.get_device_properties(device)
     return 2 * facts["mem_clock_rate"] * facts["mem_bus_width"] / 8e6
+
+
+def nvsmi(attrs: Iterable[str]) -> list[int]:
+    """Asks `nvidia-smi` for numbers about the first GPU, such as "clocks.max.sm"."""
+    query = [
+        "nvidia-smi",
+        "-i",
+        "0",
+        f"--query-gpu={','.join(attrs)}",
+        "--format=csv,noheader,nounits",
+    ]
+    return [int(field) for field in subprocess.check_output(query, text=True).split(",")]
+
+
+def _tflops(products_per_clock: float, clock_rate: float, device: int | None) -> float:
+    device = driver.active.get_current_device() if device is None else device
+    multiprocessors = driver.active.get_device_properties(device)["multiprocessor_count"]
+    return 2 * products_per_clock * multiprocessors * clock_rate * 1e-9
+
+
+def get_max_tensorcore_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
+    """An A100's dense rate, scaled to this GPU's multiprocessors and a clock in kHz."""
+    return _tflops(2048 / element_bytes(dtype), clock_rate, device)
+
+
+def get_max_simd_tflops(dtype: Any, clock_rate: float, device: int | None = None) -> float:
+    """Likewise, without the tensor cores."""
+    return _tflops(256 / element_bytes(dtype), clock_rate, device)
 
 
 @dataclass

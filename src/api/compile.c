@@ -70,6 +70,8 @@ static const KilnParameter *describe_parameters(Context *ctx, const KernelRecord
         .argument = p->argument,
         .element = (KilnScalar)p->element,
         .dim = p->dim,
+        .is_read = p->is_read,
+        .is_written = p->is_written,
         .map = {.rank = p->map.rank, .swizzle_bytes = p->map.swizzle_bytes},
     };
     memcpy(described[i].map.box, p->map.box, sizeof p->map.box);

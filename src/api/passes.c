@@ -1,6 +1,7 @@
 #include "api/passes.h"
 
 #include "analysis/access.h"
+#include "analysis/uses.h"
 #include "expand/expand.h"
 #include "memory/memory.h"
 #include "plan/plan.h"
@@ -12,6 +13,7 @@ typedef struct {
 } Pass;
 
 static const Pass passes[] = {
+    {"uses", find_parameter_uses}, // of the program as it was written
     {"clean-up", clean_up},           {"plan", plan_kernel},
     {"expand", expand_kernel}, // adds buffers: before allocation
     {"clean-up", clean_up},           {"accesses", measure_accesses},

@@ -34,6 +34,7 @@ typedef struct {
   Scalar element;
   int dim;
   TensorMapForm map;
+  bool is_read, is_written; // the memory behind it
 } Parameter;
 
 typedef struct {

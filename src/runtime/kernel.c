@@ -43,7 +43,8 @@ void kiln_kernel_free(const KilnKernel *kernel) {
 
 static void put_parameter(ByteWriter *out, const KilnParameter *p) {
   put_string(out, p->name ? p->name : "");
-  int numbers[] = {p->kind, p->argument, p->element, p->dim, p->map.rank, p->map.swizzle_bytes};
+  int numbers[] = {p->kind,     p->argument,          p->element, p->dim,
+                   p->map.rank, p->map.swizzle_bytes, p->is_read, p->is_written};
   for (int i = 0; i < COUNT_OF(numbers); i++) put_number(out, numbers[i]);
   for (int i = 0; i < KILN_MAX_RANK; i++) put_number(out, p->map.box[i]);
 }
@@ -84,6 +85,8 @@ static KilnParameter take_parameter(ByteReader *in) {
   p.dim = take_between(in, 0, KILN_MAX_RANK - 1);
   p.map.rank = take_between(in, 0, KILN_MAX_RANK);
   p.map.swizzle_bytes = take_between(in, 0, 128);
+  p.is_read = take_between(in, 0, 1);
+  p.is_written = take_between(in, 0, 1);
   for (int i = 0; i < KILN_MAX_RANK; i++) p.map.box[i] = take_between(in, 0, MAX_BOX);
   return p;
 }

@@ -2,7 +2,12 @@
 
 from types import SimpleNamespace
 
-from .nvidia.compiler import CUDABackend
-from .nvidia.driver import CudaDriver
+from .. import knobs
+from .nvidia.compiler import CUDABackend as BaseBackend
+from .nvidia.driver import CudaDriver, SimulatedDriver
 
-backends = {"nvidia": SimpleNamespace(compiler=CUDABackend, driver=CudaDriver)}
+backends = {"nvidia": SimpleNamespace(compiler=BaseBackend, driver=CudaDriver)}
+
+# With this, `torch.compile` can run the kernels that it generates on CPU tensors.
+if knobs.runtime.device == "sim":
+    backends["cpu"] = SimpleNamespace(compiler=BaseBackend, driver=SimulatedDriver)

@@ -40,7 +40,8 @@ def compile(
     """Compiles for a target, by default the current device's. It needs no GPU and no assembler."""
     if not isinstance(src, ASTSource):
         raise TypeError("compile takes an ASTSource: Kiln does not read Triton's IR files")
-    target = target or driver.active.get_current_target()
+    if target is None or target.backend == "cpu":
+        target = driver.active.get_current_target()
     parsed = make_backend(target).parse_options(options or {})
     start = perf_counter()
     kernel = CompiledKernel(src, _translate(src, target, parsed), target, parsed)
@@ -91,6 +92,10 @@ def _named_specialization(src: ASTSource) -> SimpleNamespace:
     return SimpleNamespace(constants=constants, signature=src.signature)
 
 
+def _has_calls(hook: Any) -> bool:
+    return bool(getattr(hook, "calls", hook))
+
+
 class LazyDict:
     """What launch hooks are given. A kernel's `launch_metadata` runs only if they call `get`."""
 
@@ -127,6 +132,19 @@ class Stages(Mapping):
             )
         return self._made["binary"]
 
+    def assemble_ahead(self) -> None:
+        """Puts the cubin in the disk cache, where loading it on a GPU will find it."""
+        if "cubin" in self and knobs.runtime.device != "sim":
+            try:
+                self.assemble()
+            except PTXASError:  # loading reports it, or has the driver compile the PTX
+                pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker process does the slow part before it sends a kernel back."""
+        self.assemble_ahead()
+        return vars(self)
+
     def __getitem__(self, name: str) -> Any:
         # Kiln has one tile IR where Triton has two.
         name = "ir" if name in ("ttir", "ttgir") else name
@@ -158,7 +176,6 @@ class CompiledKernel:
 
     module: Any = None
     function: int | None = None
-    _run: Any = None
 
     def __init__(self, src: ASTSource, image: bytes, target: GPUTarget, options: CUDAOptions):
         facts = _kiln.describe(image)
@@ -166,6 +183,7 @@ class CompiledKernel:
         self.name = facts["name"]
         self.image = image
         self.remarks = facts.pop("remarks")
+        self.uses = facts.pop("uses")  # (is read, is written) for each run-time argument
         code = facts.pop("code")
         del facts["ir"]
         self.metadata: Any = KernelMetadata(**facts | vars(options) | {"target": target})
@@ -183,14 +201,6 @@ class CompiledKernel:
     def kernel(self) -> bytes:
         return self.asm["cubin"]
 
-    def _assemble_ahead(self) -> None:
-        """Puts the cubin in the disk cache, where loading will find it."""
-        if not driver.active.is_simulated:
-            try:
-                self.asm.assemble()
-            except PTXASError:  # loading reports it, or has the driver compile the PTX
-                pass
-
     def _init_handles(self) -> None:
         if self.module is not None:
             return
@@ -204,11 +214,10 @@ class CompiledKernel:
             self.metadata.launch_pdl,
         )
         self.function = self.module.properties()[0]
-        self._run = self.module.run
         self._announce(knobs.runtime.kernel_load_end_hook)
 
     def _announce(self, hook: Any) -> None:
-        if getattr(hook, "calls", hook):
+        if _has_calls(hook):
             hook(self.module, self.function, self.name, {}, self.hash)
 
     def _resources(self) -> tuple[int, int, int]:
@@ -229,10 +238,11 @@ class CompiledKernel:
     @property
     def run(self) -> Callable[..., None]:
         self._init_handles()
-        return self._run
+        return self.module.run
 
     def launch_metadata(self, grid: Any, stream: int, *args: Any) -> LazyDict | None:
-        if knobs.runtime.launch_enter_hook is None:
+        hooks = knobs.runtime
+        if not (_has_calls(hooks.launch_enter_hook) or _has_calls(hooks.launch_exit_hook)):
             return None
         metadata = LazyDict({"name": self.name, "function": self.function, "stream": stream})
         if describe := self.src.fn.launch_metadata:
@@ -260,4 +270,4 @@ class CompiledKernel:
         return launch
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"module": None, "function": None, "_run": None}
+        return vars(self) | {"module": None, "function": None}

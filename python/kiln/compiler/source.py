@@ -76,6 +76,22 @@ class ASTSource:
         parts = (self.fn.cache_key, self.signature, constants, self.attrs)
         return sha256(repr(parts).encode()).hexdigest()
 
+    def make_ir(
+        self, target: Any, options: Any, codegen_fns: object, module_map: object, context: object
+    ) -> Any:
+        """Returns what PyTorch takes for the kernel's IR: see `kiln._C.libtriton.ir`."""
+        from .._C.libtriton import ir
+        from .compiler import compile
+
+        kernel = compile(self, target, vars(options) | {"num_stages": 1})
+        arguments = [it for it in self.arguments() if isinstance(it, Argument)]
+        uses = []
+        for argument, use in zip(arguments, kernel.uses, strict=True):
+            # In Triton's IR a descriptor is followed by its extents and strides.
+            rank = argument.text.count(",") + 1 if argument.text.startswith("tensordesc") else 0
+            uses += [use, *[(False, False)] * 2 * rank]
+        return ir.module(self.name, uses)
+
     def arguments(self) -> list[Any]:
         """Returns, for each parameter, a constant, an `Argument`, or a tuple of those."""
         for name in self.signature:

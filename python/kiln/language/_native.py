@@ -38,7 +38,8 @@ class Native:
         self._needs_kernel = needs_kernel
         module, _, self.__name__ = name.rpartition(".")
         self.__qualname__ = self.__name__
-        self.__module__ = declaration.__module__ if declaration else f"kiln.{module}"
+        # PyTorch copies a kernel's imports into generated code only if they are from `triton`.
+        self.__module__ = f"triton.{module}"
         self.__doc__ = declaration.__doc__ if declaration else None
 
     @property

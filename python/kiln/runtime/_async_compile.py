@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 
+from .driver import driver
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -43,7 +45,8 @@ class AsyncCompileMode:
     ) -> FutureKernel:
         def build_and_assemble() -> Any:
             kernel = build()
-            kernel._assemble_ahead()
+            if not driver.active.is_simulated:
+                kernel.asm.assemble_ahead()
             return kernel
 
         if key not in self.future_kernels:

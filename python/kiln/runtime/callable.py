@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from _thread import RLock
 from types import MethodType, ModuleType
 
 from ..language._constexpr import _unwrap_if_constexpr, constexpr
@@ -35,7 +34,6 @@ class JITCallable:
         self.__module__ = fn.__module__
         self.__globals__ = fn.__globals__
         self._fn_name = f"{fn.__module__}.{fn.__qualname__}"
-        self._hash_lock = RLock()
         self.hash: str | None = None
         self.used_global_vals: dict[tuple[str, int], tuple[Any, dict[str, Any]]] = {}
 

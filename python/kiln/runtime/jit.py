@@ -12,7 +12,7 @@ from ..language._constexpr import _unwrap_if_constexpr
 from . import _async_compile, _jit_hooks
 from .callable import ConstexprFunction, JITCallable, constexpr_function
 from .driver import driver
-from .parameters import OPTION, KernelParam, Specialization, mangle_type
+from .parameters import OPTION, KernelParam, Specialization, mangle_type, native_specialize_impl
 from .tensors import MockTensor, TensorWrapper, reinterpret, type_canonicalisation_dict
 
 TYPE_CHECKING = False
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ConstexprFunction", "JITCallable", "JITFunction", "KernelInterface", "KernelParam",
     "MockTensor", "TensorWrapper", "constexpr_function", "jit", "mangle_type", "reinterpret",
-    "type_canonicalisation_dict",
+    "native_specialize_impl", "type_canonicalisation_dict",
 ]  # fmt: skip
 
 

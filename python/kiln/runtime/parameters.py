@@ -109,3 +109,15 @@ def mangle_type(arg: Any, specialize: bool = False) -> Any:
     if isinstance(arg, tuple):
         return map_sequence(lambda item: mangle_type(item, specialize), arg)
     return _leaf_type(arg, ANY_ALIGNMENT if specialize else ANY_VALUE, "arg")
+
+
+def native_specialize_impl(
+    backend: object, arg: Any, is_const: bool, specialize_value: bool, align: bool
+) -> tuple[str, Any]:
+    """Returns an argument's type, with its value if constant, or "D" if 16 divides it."""
+    text = _leaf_type(arg, ANY_VALUE * (not specialize_value) | ANY_ALIGNMENT * (not align), "arg")
+    if text == "constexpr":
+        return text, arg
+    if is_const and text.startswith("*"):
+        text = "*k" + text[1:]
+    return text.removesuffix(":16"), "D" if text.endswith(":16") else ""

@@ -119,6 +119,21 @@ class CUDABackend:
     def hash(self) -> str:
         return f"kiln-{_kiln.version}-{self.target.name}"
 
+    # PyTorch calls the rest on its way to `ASTSource.make_ir`, which needs none of it.
+
+    @staticmethod
+    def parse_attr(letters: str) -> list[list[Any]]:
+        return [["tt.divisibility", 16]] if "D" in letters else []
+
+    def load_dialects(self, context: object) -> None:
+        pass
+
+    def get_codegen_implementation(self, options: object) -> dict[str, Any]:
+        return {}
+
+    def get_module_map(self) -> dict[str, Any]:
+        return {}
+
 
 def toolchain(options: str | None) -> tuple[str | None, str, str, str | None]:
     """Returns the fields of a KilnToolchain."""
