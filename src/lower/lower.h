@@ -29,7 +29,8 @@ typedef struct {
 
 // What a vendor provides.
 typedef struct {
-  LowerOp *const *ops; // by Op; where it holds NULL the common lowering serves
+  LowerOp *const *ops;          // by Op; where it holds NULL the common lowering serves
+  void (*prepare)(Lowering *l); // may be NULL; settles the size of the block
   // Lowers the kernel's body, once its arguments have their terms.
   void (*body)(Lowering *l);
   Term *(*parameter)(Lowering *l, int index);
@@ -135,6 +136,9 @@ Term *shuffle_term(Lowering *l, Shuffle kind, Term *x, Term *lane);
 // less; a bool takes a byte. Where `when` (NULL: always) is false, a load gives undefined values.
 void load_shared(Lowering *l, Term *address, Term *when, int bits, int count, Term **elements);
 void store_shared(Lowering *l, Term *address, Term *when, int count, Term *const *elements);
+
+// Does some element inside the shape fail to hold?
+Term *assertion_fails(Lowering *l, const Value *condition);
 
 // Scalar arithmetic with the meaning of the tile IR's ops.
 

@@ -157,6 +157,15 @@ static inline bool term_equals(const Term *x, uint64_t value) {
   return is_constant(x) && x->possible == value;
 }
 static inline bool computed_by(const Term *x, TermOp op) { return x->instr && x->instr->op == op; }
+static inline bool is_nonnegative(const Term *x) { return x->limit <= low_bits(x->bits - 1); }
+
+// What is known of a term's value: see Term.
+typedef struct {
+  uint64_t possible, limit;
+} Bounds;
+
+// The bounds must hold wherever the term is in scope, not just where they were found.
+void narrow_bounds(Term *x, Bounds bounds);
 
 // Arithmetic.
 

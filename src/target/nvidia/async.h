@@ -39,6 +39,7 @@ LowerOp ptx_lower_warp_mma;
 LowerOp ptx_lower_group_mma, ptx_lower_group_wait;
 
 // roles.c
+void ptx_size_block(Lowering *l);
 void ptx_lower_body(Lowering *l);
 LowerOp ptx_lower_roles;
 

@@ -48,8 +48,9 @@ static Term *read_parameter(Lowering *l, int index) {
 }
 
 static Term *shared_base(Lowering *l) {
-  Term *base = term_vendor(l->thread, "mov.u32 $0, shared_memory", 32, 0, NULL);
-  base->possible &= ~UINT64_C(1023);
+  Term *base = term_vendor(l->thread, "mov.u32 $0, kiln_shared", 32, 0, NULL);
+  ptx_module(l)->uses_shared = true;
+  narrow_bounds(base, (Bounds){~UINT64_C(1023), INT32_MAX});
   return base;
 }
 
@@ -61,10 +62,10 @@ static Term *read_special(Lowering *l, Special which, int axis) {
                                                 : (clustered ? "nclusterid" : "nctaid");
   const char *text = format_string(l->ctx, "mov.u32 $0, %%%s.%c", name, "xyz"[axis]);
   Term *special = term_vendor(l->thread, text, 32, 0, NULL);
-  special->limit = which == SPECIAL_THREAD  ? (uint64_t)l->kernel->record.threads - 1
+  uint64_t limit = which == SPECIAL_THREAD  ? (uint64_t)l->kernel->record.threads - 1
                    : which == SPECIAL_BLOCK ? (uint64_t)l->kernel->record.cluster_blocks - 1
                                             : low_bits(axis ? 16 : 31);
-  special->possible = low_bits(log2_ceil(special->limit + 1));
+  narrow_bounds(special, (Bounds){UINT64_MAX, limit});
   return special;
 }
 
@@ -95,6 +96,7 @@ static void barrier(Lowering *l) {
 
 static const Target nvidia = {
     .ops = lowerings,
+    .prepare = ptx_size_block,
     .body = ptx_lower_body,
     .parameter = read_parameter,
     .shared_base = shared_base,

@@ -15,8 +15,9 @@ typedef struct {
   int max_registers;     // for .maxnreg; 0 for none
   int resting_registers; // for each thread outside ROLES, if roles trade registers; else 0
   TermList in_flight;    // registers that a wgmma may still be reading
-  int string_count;
-  bool declares_print, declares_assert;
+  Map strings;           // their names, by content
+  int local_bytes;
+  bool uses_shared, declares_assert;
 } PtxModule;
 
 static inline PtxModule *ptx_module(const Lowering *l) { return l->target_state; }

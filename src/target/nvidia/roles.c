@@ -237,16 +237,26 @@ static void size_block(Lowering *l, const Nodes *all) {
     ptx_module(l)->max_registers = ptx_module(l)->resting_registers = whole_units(at_rest);
 }
 
-void ptx_lower_body(Lowering *l) {
+static Nodes find_roles(Lowering *l) {
   const Region *body = l->kernel->body;
   Nodes all = {0};
   for (const Node *node = body->first; node; node = next_nested(node, body))
     if (node->op == OP_ROLES) PUSH(l->ctx, all, node);
+  return all;
+}
+
+void ptx_size_block(Lowering *l) {
+  Nodes all = find_roles(l);
+  if (all.count) size_block(l, &all);
+}
+
+void ptx_lower_body(Lowering *l) {
+  const Region *body = l->kernel->body;
+  Nodes all = find_roles(l);
   if (!all.count) {
     lower_region(l, body);
     return;
   }
-  size_block(l, &all);
   bool runs_once = roles_run_once(l->kernel, all.items[0]);
   Role own = l->role, whole_block = {.warps = l->kernel->record.threads / l->chip->warp_size};
   l->role = whole_block;

@@ -1,0 +1,214 @@
+// cast.c: conversions between element types, two neighbours at a time.
+//
+// Every conversion rounds once. Where it takes two steps, the first is exact or rounds to odd.
+#include "lower/ops.h"
+
+// Elements of one type. The second is undefined where there is only one.
+typedef struct {
+  Term *at[2];
+  Scalar type;
+} Pair;
+
+static Term *convert(Thread *t, Term *x, Scalar from, Scalar to, Rounding rounding) {
+  Mode mode = {.scalar = (uint8_t)to, .source = (uint8_t)from, .rounding = (uint8_t)rounding};
+  return term_apply(t, T_CONVERT, mode, x, NULL, NULL);
+}
+
+static Pair convert_each(Thread *t, Pair x, Scalar to, Rounding rounding) {
+  Term *low = convert(t, x.at[0], x.type, to, rounding);
+  return (Pair){{low, convert(t, x.at[1], x.type, to, rounding)}, to};
+}
+
+// The halves of `both`, for the elements that `x` has.
+static Pair unpack_pair(Thread *t, Term *both, Scalar type, Pair x) {
+  int bits = both->bits / 2;
+  Pair parts = {.type = type};
+  for (int i = 0; i < 2; i++)
+    parts.at[i] =
+        is_undefined(x.at[i]) ? term_undefined(t, bits) : term_extract(t, both, i * bits, bits);
+  return parts;
+}
+
+static Pair convert_both(Thread *t, Pair x, Scalar to, Rounding rounding) {
+  Mode mode = {.scalar = (uint8_t)to,
+               .source = (uint8_t)x.type,
+               .rounding = (uint8_t)rounding,
+               .paired = true};
+  Term *both = x.type == SCALAR_F32
+                   ? term_apply(t, T_CONVERT, mode, x.at[0], x.at[1], NULL)
+                   : term_apply(t, T_CONVERT, mode, term_pack(t, 2, x.at), NULL, NULL);
+  return unpack_pair(t, both, to, x);
+}
+
+static Pair resize_each(Thread *t, Pair x, Scalar to) {
+  for (int i = 0; i < 2; i++)
+    x.at[i] = term_resize(t, x.at[i], scalar_bits(to), scalar_is_signed(x.type));
+  x.type = to;
+  return x;
+}
+
+// Two bytes in the halves of a word, under `filler` or over it.
+static Term *spread_bytes(Thread *t, Pair x, int filler, bool filler_is_low) {
+  Term *fill = term_constant(t, 8, (uint64_t)filler);
+  if (filler_is_low) return term_pack(t, TERMS(fill, x.at[0], fill, x.at[1]));
+  return term_pack(t, TERMS(x.at[0], fill, x.at[1], fill));
+}
+
+static bool converts_natively(const Lowering *l, Scalar fp8) {
+  return chip_has(l->chip, FEATURE_FP8) && (fp8 == SCALAR_F8E4M3 || fp8 == SCALAR_F8E5M2);
+}
+
+// Floats, widening.
+
+// An e4m3 magnitude, one bit down, is an fp16 that is 256 times too small. All ones carry into the
+// bit above, which then completes a NaN.
+static Term *e4m3_to_halves(Thread *t, Pair x) {
+  Term *word = spread_bytes(t, x, 0, true);
+  Term *size = term_with(t, T_AND, term_with(t, T_SHR, word, 1), 0x3F803F80);
+  Term *carry = term_with(t, T_AND, term_with(t, T_ADD, size, 0x00800080), 0x40004000);
+  Term *small = term_unsigned(t, T_OR, size, term_with(t, T_AND, word, 0x80008000));
+  Mode mode = {.scalar = SCALAR_F16, .rounding = ROUND_NEAREST, .paired = true};
+  return term_apply(t, T_FMUL, mode, term_unsigned(t, T_OR, small, carry), term_i32(t, 0x5C005C00),
+                    NULL);
+}
+
+static Pair widen_fp8(Lowering *l, Pair x) {
+  Thread *t = l->thread;
+  if (x.type == SCALAR_F8E5M2) return unpack_pair(t, spread_bytes(t, x, 0, true), SCALAR_F16, x);
+  if (converts_natively(l, x.type)) return convert_both(t, x, SCALAR_F16, ROUND_DEFAULT);
+  if (x.type == SCALAR_F8E4M3) return unpack_pair(t, e4m3_to_halves(t, x), SCALAR_F16, x);
+  return (Pair){{decode_fp8(t, x.at[0], x.type), decode_fp8(t, x.at[1], x.type)}, SCALAR_F32};
+}
+
+// Exact, from a half.
+static Pair to_fp32(Thread *t, Pair x) {
+  if (x.type == SCALAR_F32) return x;
+  if (x.type == SCALAR_F16) return convert_each(t, x, SCALAR_F32, ROUND_DEFAULT);
+  for (int i = 0; i < 2; i++) x.at[i] = term_with(t, T_SHL, term_resize(t, x.at[i], 32, false), 16);
+  x.type = SCALAR_F32;
+  return x;
+}
+
+// Floats, narrowing.
+
+// Truncates, and sets the last bit if that lost anything: a later rounding then comes out as if it
+// were the only one. From fp64, or integers of 32 or 64 bits.
+static Term *round_to_odd(Thread *t, Term *x, Scalar from) {
+  if (!scalar_is_float(from) && x->limit <= 1 << 24)
+    return convert(t, x, from, SCALAR_F32, ROUND_NEAREST);
+  Term *inexact = term_unsigned(t, T_NE, convert(t, x, from, SCALAR_F32, ROUND_DOWN),
+                                convert(t, x, from, SCALAR_F32, ROUND_UP));
+  return term_unsigned(t, T_OR, convert(t, x, from, SCALAR_F32, ROUND_TO_ZERO),
+                       term_resize(t, inexact, 32, false));
+}
+
+static Pair narrow_fp32(Lowering *l, Pair x, Scalar to, Rounding rounding) {
+  Thread *t = l->thread;
+  if (rounding > ROUND_TO_ZERO && to != SCALAR_F16)
+    fail(l->ctx, t->at, "a cast to %s rounds to nearest or toward zero",
+         scalar_info[to].dtype_name);
+  if (scalar_bits(to) == 16) {
+    bool alone = is_undefined(x.at[1]) || x.at[0] == x.at[1] || rounding > ROUND_TO_ZERO;
+    return alone ? convert_each(t, x, to, rounding) : convert_both(t, x, to, rounding);
+  }
+  if (converts_natively(l, to) && rounding == ROUND_NEAREST)
+    return convert_both(t, x, to, rounding);
+  return (Pair){{encode_fp8(t, x.at[0], to, rounding), encode_fp8(t, x.at[1], to, rounding)}, to};
+}
+
+// From fp64, or integers of 32 or 64 bits.
+static Pair narrow_wide(Lowering *l, Pair x, Scalar to, Rounding rounding) {
+  Thread *t = l->thread;
+  if (scalar_bits(to) >= 32) return convert_each(t, x, to, rounding);
+  Pair odd = {{round_to_odd(t, x.at[0], x.type), round_to_odd(t, x.at[1], x.type)}, SCALAR_F32};
+  return narrow_fp32(l, odd, to, rounding);
+}
+
+static Pair float_to_float(Lowering *l, Pair x, Scalar to, Rounding rounding) {
+  Thread *t = l->thread;
+  if (scalar_bits(x.type) == 8) x = widen_fp8(l, x);
+  if (x.type == to) return x;
+  if (x.type == SCALAR_F64) return narrow_wide(l, x, to, rounding);
+  if (x.type == SCALAR_F16 && converts_natively(l, to) && rounding == ROUND_NEAREST)
+    return convert_both(t, x, to, rounding);
+  x = to_fp32(t, x);
+  if (to == SCALAR_F64) return convert_each(t, x, to, ROUND_DEFAULT);
+  return to == SCALAR_F32 ? x : narrow_fp32(l, x, to, rounding);
+}
+
+// Integers.
+
+// A small number in the fraction of a half whose last bit is worth one is that half plus the
+// number. A logic op and a subtraction for two elements beat two conversions several times over.
+static Term *small_integers_to_halves(Lowering *l, Pair x, Scalar to) {
+  Thread *t = l->thread;
+  uint64_t room = low_bits(scalar_info[to].fraction_bits);
+  uint64_t base = encode_float(to, (double)room + 1, ROUND_NEAREST, false);
+  bool is_small =
+      x.at[0]->limit <= room && x.at[1]->limit <= room &&
+      (!scalar_is_signed(x.type) || (is_nonnegative(x.at[0]) && is_nonnegative(x.at[1])));
+  Term *word;
+  if (x.type == SCALAR_I8 && !is_small && to == SCALAR_F16) {
+    word = term_with(t, T_XOR, spread_bytes(t, x, (int)(base >> 8), false), 0x00800080);
+    base += 0x80;
+  } else if (!is_small) {
+    return NULL;
+  } else if (scalar_bits(x.type) == 8) {
+    word = spread_bytes(t, x, (int)(base >> 8), false);
+  } else {
+    word = term_with(t, T_OR, term_pack(t, 2, resize_each(t, x, SCALAR_U16).at),
+                     (int64_t)(base * 0x10001));
+  }
+  return half_pair_term(l, OP_SUB, to, word, term_i32(t, (int64_t)(base * 0x10001)));
+}
+
+static Pair integer_to_float(Lowering *l, Pair x, Scalar to, Rounding rounding) {
+  Thread *t = l->thread;
+  if (x.type == SCALAR_I1) {
+    Term *one = term_constant(t, scalar_bits(to), encode_float(to, 1, ROUND_NEAREST, false));
+    for (int i = 0; i < 2; i++)
+      x.at[i] = term_select(t, x.at[i], one, term_constant(t, one->bits, 0));
+    return (Pair){{x.at[0], x.at[1]}, to};
+  }
+  Term *halves = scalar_bits(to) == 16 ? small_integers_to_halves(l, x, to) : NULL;
+  if (halves) return unpack_pair(t, halves, to, x);
+  // Narrow integers are exact in fp32, and so is every integer that fp16 can hold.
+  bool is_exact = scalar_bits(x.type) < 32 || to == SCALAR_F16;
+  if (scalar_bits(x.type) < 32) x = resize_each(t, x, SCALAR_I32);
+  if (!is_exact || scalar_bits(to) >= 32) return narrow_wide(l, x, to, rounding);
+  return narrow_fp32(l, convert_each(t, x, SCALAR_F32, ROUND_NEAREST), to, rounding);
+}
+
+static Pair float_to_integer(Lowering *l, Pair x, Scalar to, Rounding rounding) {
+  if (x.type != SCALAR_F64) x = float_to_float(l, x, SCALAR_F32, ROUND_NEAREST);
+  Scalar whole = scalar_bits(to) < 32 ? SCALAR_I32 : to;
+  return resize_each(l->thread, convert_each(l->thread, x, whole, rounding), to);
+}
+
+static Pair cast_pair(Lowering *l, Pair x, Scalar to, Rounding rounding) {
+  if (x.type == to) return x;
+  if (!scalar_is_float(to)) {
+    if (!scalar_is_float(x.type)) return resize_each(l->thread, x, to);
+    return float_to_integer(l, x, to, rounding ? rounding : ROUND_TO_ZERO);
+  }
+  if (!rounding) rounding = ROUND_NEAREST;
+  return scalar_is_float(x.type) ? float_to_float(l, x, to, rounding)
+                                 : integer_to_float(l, x, to, rounding);
+}
+
+Term *cast_term(Lowering *l, Term *x, Scalar from, Scalar to, Rounding rounding) {
+  return cast_pair(l, (Pair){{x, term_undefined(l->thread, x->bits)}, from}, to, rounding).at[0];
+}
+
+void lower_cast(Lowering *l, const Node *node) {
+  const Type *from = operand(node, 0)->type, *to = result(node, 0)->type;
+  REQUIRE(l->ctx, node->at, !from->pointer_depth && !to->pointer_depth && to->element != SCALAR_I1);
+  Term **in = terms_of(l, operand(node, 0)), **out = define_terms(l, result(node, 0));
+  Rounding rounding = node->attributes.rounding;
+  if (term_count(to) == 1) out[0] = cast_term(l, in[0], from->element, to->element, rounding);
+  for (int reg = 0; reg + 1 < term_count(to); reg += 2) {
+    Pair cast = cast_pair(l, (Pair){{in[reg], in[reg + 1]}, from->element}, to->element, rounding);
+    out[reg] = cast.at[0];
+    out[reg + 1] = cast.at[1];
+  }
+}

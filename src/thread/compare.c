@@ -1,0 +1,64 @@
+// compare.c: folds comparisons of integers, which is what masks are made of.
+//
+// The elements of a mask differ by a constant. Moving that constant to a side of its own leaves one
+// instruction for each element, and one term for those that always agree.
+#include "thread/fold.h"
+
+static uint64_t least_value(const Term *x) {
+  Term *rest;
+  uint64_t c;
+  if (is_constant(x)) return x->possible;
+  return has_constant(x, T_ADD, &rest, &c) && adds_exactly(rest, c, false) ? c : 0;
+}
+
+static Term *fold_equality(Thread *t, const Draft *d) {
+  Term *x = d->x, *y = d->y, *rest;
+  uint64_t c;
+  if (x == y) return term_bool(t, d->op == T_EQ);
+  if (!is_constant(y)) return NULL;
+  if (y->possible > x->limit || y->possible & ~x->possible) return term_bool(t, d->op == T_NE);
+  if (has_constant(x, T_ADD, &rest, &c))
+    return term_with(t, d->op, rest, (int64_t)(y->possible - c));
+  if (!computed_by(x, T_SELECT)) return NULL;
+  Term *const *choice = x->instr->operands;
+  if (!is_constant(choice[1]) || !is_constant(choice[2])) return NULL;
+  return term_select(t, choice[0], term_unsigned(t, d->op, choice[1], y),
+                     term_unsigned(t, d->op, choice[2], y));
+}
+
+// x < y, for a constant y.
+static Term *fold_upper_bound(Thread *t, Mode mode, Term *x, uint64_t bound) {
+  Term *rest;
+  uint64_t c, largest = low_bits(x->bits - mode_is_signed(mode));
+  if (bound > largest) return NULL;
+  if (has_constant(x, T_ADD, &rest, &c) && adds_exactly(rest, c, mode_is_signed(mode)))
+    return term_apply(t, T_LT, mode, rest, term_constant(t, x->bits, bound - c), NULL);
+  uint64_t slack = low_bits(trailing_zeros(x->possible));
+  if (!(bound & slack) || slack > largest - bound) return NULL;
+  return term_apply(t, T_LT, mode, x, term_constant(t, x->bits, (bound + slack) & ~slack), NULL);
+}
+
+static Term *fold_order(Thread *t, const Draft *d) {
+  Term *x = d->x, *y = d->y, *rest;
+  uint64_t c;
+  bool is_signed = mode_is_signed(d->mode), strict = d->op == T_LT;
+  if (x == y) return term_bool(t, !strict);
+  if (!is_signed) {
+    if (strict ? x->limit < least_value(y) : x->limit <= least_value(y)) return term_bool(t, true);
+    if (strict ? y->limit <= least_value(x) : y->limit < least_value(x)) return term_bool(t, false);
+  }
+  if (is_constant(y)) {
+    if (strict) return fold_upper_bound(t, d->mode, x, y->possible);
+    if (y->possible == low_bits(x->bits - is_signed)) return term_bool(t, true);
+    return term_apply(t, T_LT, d->mode, x, term_with(t, T_ADD, y, 1), NULL);
+  }
+  if (x->bits != 32 || !has_constant(x, T_ADD, &rest, &c) || !adds_exactly(rest, c, is_signed))
+    return NULL;
+  // The room above `rest` always fits in an unsigned number.
+  Term *room = term_unsigned(t, T_SUB, term_apply(t, T_MAX, d->mode, y, rest, NULL), rest);
+  return term_unsigned(t, T_LT, term_constant(t, 32, c - !strict), room);
+}
+
+Term *fold_comparison(Thread *t, const Draft *draft) {
+  return draft->op == T_EQ || draft->op == T_NE ? fold_equality(t, draft) : fold_order(t, draft);
+}
