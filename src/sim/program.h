@@ -110,6 +110,7 @@ typedef enum {
   SPREAD_AND,    // a defined zero decides
   SPREAD_OR,     // a defined one decides
   SPREAD_OWN,    // the handler sees to it; `steering` operands must be defined
+  SPREAD_MATRIX, // ... and it may read what it writes, so it sets all of its results
   SPREAD_NEVER,  // every source must be defined
 } Spread;
 
@@ -133,7 +134,8 @@ struct Instruction {
   int64_t offsets[3]; // added to each address operand, in order
   const void *detail; // whatever else the handler needs
   bool is_label;      // a jump may land here
-  bool pins_rows;     // its registers stay in use after it
+  bool is_wgmma;      // its registers stay in use after it
+  bool is_mov;
   const char *opcode, *path;
   int line, column, ptx_line;
 };
@@ -193,6 +195,7 @@ struct SimModule {
   int function_count;
   int row_count;
   int first_preset_row;
+  LIST(int) wgmma_rows;
   size_t local_bytes; // for each thread; no function recurses, so each has a fixed frame
   size_t dynamic_alignment;
   bool runs_in_order; // blocks communicate or print, so they share one host thread

@@ -47,6 +47,13 @@ void sim_join(Cluster *cluster, Stamp **into, const Stamp *from) {
   }
 }
 
+void sim_meet(Cluster *cluster, Stamp *clock, const Stamp *other) {
+  for (int agent = 0; agent < cluster->agent_count; agent++) {
+    if (other[agent].seen < clock[agent].seen) clock[agent].seen = other[agent].seen;
+    if (other[agent].fenced < clock[agent].fenced) clock[agent].fenced = other[agent].fenced;
+  }
+}
+
 void sim_clear_clock(Cluster *cluster, Stamp *clock) {
   if (clock) memset(clock, 0, cluster->agent_count * sizeof *clock);
 }
@@ -80,10 +87,10 @@ void sim_commit_group(AsyncQueue *queue) {
   queue->committed[queue->commits++ % MAX_OPEN_GROUPS] = ++queue->time;
 }
 
-uint32_t sim_wait_groups(Warp *w, const AsyncQueue *queue, uint64_t pending) {
-  if (pending >= queue->commits || pending >= MAX_OPEN_GROUPS || !(w->lanes & queue->lanes))
-    return 0;
-  uint32_t time = queue->committed[(queue->commits - 1 - pending) % MAX_OPEN_GROUPS];
-  if (queue->agent) w->clock[queue->agent].seen = later(w->clock[queue->agent].seen, time);
-  return time;
+void sim_wait_groups(Warp *w, AsyncQueue *queue, uint64_t pending) {
+  if (pending >= queue->commits || pending >= MAX_OPEN_GROUPS || !(w->lanes & queue->lanes)) return;
+  queue->finished =
+      later(queue->finished, queue->committed[(queue->commits - 1 - pending) % MAX_OPEN_GROUPS]);
+  if (queue->agent)
+    w->clock[queue->agent].seen = later(w->clock[queue->agent].seen, queue->finished);
 }

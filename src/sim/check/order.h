@@ -34,6 +34,8 @@ int sim_new_agent(Warp *w, AgentKind kind);
 
 // Merges `from` into `*into`, which is made if need be.
 void sim_join(Cluster *cluster, Stamp **into, const Stamp *from);
+// Keeps in `clock` only what `other` knows too.
+void sim_meet(Cluster *cluster, Stamp *clock, const Stamp *other);
 void sim_clear_clock(Cluster *cluster, Stamp *clock);
 // Hands all that the warp has done and seen to a synchronisation object's clock.
 void sim_release(Warp *w, Stamp **clock);
@@ -59,8 +61,8 @@ static inline Access ordinary_access(Warp *w, AccessKind kind) {
 // An access that finishes with the queue's open group.
 Access sim_queued_access(Warp *w, AsyncQueue *queue, AgentKind agent, AccessKind kind);
 void sim_commit_group(AsyncQueue *queue);
-// Waits for all but the latest `pending` groups. Returns the time that is then finished.
-uint32_t sim_wait_groups(Warp *w, const AsyncQueue *queue, uint64_t pending);
+// Waits for all but the latest `pending` groups.
+void sim_wait_groups(Warp *w, AsyncQueue *queue, uint64_t pending);
 
 // history.c
 // Checks an access against earlier ones and records it. Call it before storing `stored`, which is

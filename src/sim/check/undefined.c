@@ -1,7 +1,9 @@
 // undefined.c: spreads undefined bits from an instruction's sources to its results.
 #include "sim/check/undefined.h"
 
-enum { ANY_UNDEFINED = MARK_UNWRITTEN | MARK_UNDEFINED, MAX_MOVE_OPERANDS = 8 };
+#include "sim/check/flight.h"
+
+enum { MAX_MOVE_OPERANDS = 8 };
 
 static size_t bytes_of(Operand o) { return (o.bits == 64 ? 2 : 1) * sizeof(Row); }
 
@@ -127,12 +129,14 @@ static void spread_by_halves(Warp *w, const Instruction *in) {
 
 // A computation under an undefined guard only gives an undefined result.
 static void check_guard(Warp *w, const Instruction *in, uint32_t doubtful) {
-  if (in->spread == SPREAD_OWN || in->spread == SPREAD_NEVER)
+  if (in->spread >= SPREAD_OWN)
     sim_report_undefined(w, trailing_zeros(doubtful), "a branch or a mask");
 }
 
 static void spread(Warp *w, const Instruction *in) {
-  uint32_t undefined = undefined_sources(w, in, in->spread == SPREAD_OWN);
+  uint32_t undefined =
+      undefined_sources(w, in, in->spread == SPREAD_OWN || in->spread == SPREAD_MATRIX);
+  if (in->spread == SPREAD_MATRIX && !undefined) return;
   switch (undefined ? in->spread : SPREAD_LANE) {
   case SPREAD_LANE: set_results(w, in, w->lanes, undefined); break;
   case SPREAD_WARP: set_results(w, in, w->lanes, undefined & w->lanes ? ALL_LANES : 0); break;
@@ -152,6 +156,7 @@ void sim_run_marked(Warp *w, const Instruction *in) {
   uint32_t doubtful = undefined_lanes(w, in->guard) & w->present;
   if (doubtful) check_guard(w, in, doubtful);
   if (w->lanes) {
+    if (!in->is_wgmma) sim_check_flights(w, in);
     spread(w, in);
     if (w->flow != FLOW_STALL) in->run(w, in);
   }

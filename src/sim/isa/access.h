@@ -40,5 +40,7 @@ AtomicOp sim_take_atomic_op(Decoder *d);
 uint64_t sim_reduce(AtomicOp op, PtxType type, uint64_t old, uint64_t value, bool flushes);
 
 void sim_run_nothing(Warp *w, const Instruction *in);
+// Accepts the rest of a statement that changes no result.
+void sim_decode_hint(Decoder *d);
 
 #endif

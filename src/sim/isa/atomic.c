@@ -3,7 +3,7 @@
 // A module with atomics runs on one host thread, so they need no help from the host, and sums of
 // floats come out the same every time.
 #include "sim/check/undefined.h"
-#include "sim/isa/access.h"
+#include "sim/isa/mbarrier.h"
 #include "sim/isa/number.h"
 
 enum { FLAG_BUCKETS = 1024 };
@@ -144,6 +144,7 @@ static void decode_atomic(Decoder *d) {
 
 // A fence makes the strong reads before it acquire, and the strong writes after it release.
 static void run_fence(Warp *w, const Instruction *in) {
+  if (in->mode) sim_fence_mbarriers(w);
   if (in->flags & ACQUIRES) sim_acquire(w, w->observed);
   if (in->flags & RELEASES) sim_release(w, &w->released);
 }
@@ -156,7 +157,8 @@ static void decode_fence(Decoder *d) {
   Instruction *in = d->in;
   in->flags = sim_take_semantics(d);
   if (!in->flags) in->flags = ACQUIRES | RELEASES;
-  sim_take_choice(d, "gl mbarrier_init sync_restrict::shared::cta sync_restrict::shared::cluster");
+  in->mode = sim_take(d, "mbarrier_init");
+  sim_take_choice(d, "gl sync_restrict::shared::cta sync_restrict::shared::cluster");
   in->run = run_fence;
   if (!sim_take(d, "proxy")) return;
   int proxy = sim_take_choice(d, "async async::generic alias tensormap::generic");

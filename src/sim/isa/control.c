@@ -145,7 +145,7 @@ static void decode_call(Decoder *d) {
   }
   sim_add_operand(d, link_of(function));
   in->result_count = 1;
-  in->pins_rows = true;
+
   in->target = function->first;
   d->module->code.items[in->target].is_label = in[1].is_label = true;
   in->run = run_call;

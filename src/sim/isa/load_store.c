@@ -2,13 +2,6 @@
 #include "sim/check/undefined.h"
 #include "sim/isa/access.h"
 
-static bool any_set(const uint8_t *bytes, uint32_t size) {
-  uint64_t bits = 0;
-  if (size < 8) return load_bytes(bytes, (int)size);
-  for (uint32_t at = 0; at < size; at += 8) bits |= load_bytes(bytes + at, 8);
-  return bits;
-}
-
 static uint64_t loaded(const Instruction *in, const uint8_t *bytes, int size) {
   uint64_t value = load_bytes(bytes, size);
   return is_signed(in->type) ? (uint64_t)sign_extend(value, 8 * size) : value;
@@ -117,7 +110,7 @@ static void decode_access(Decoder *d) {
 
 void sim_run_nothing(Warp *w, const Instruction *in) { (void)w, (void)in; }
 
-static void decode_hint(Decoder *d) {
+void sim_decode_hint(Decoder *d) {
   d->modifier_count = 0;
   d->next_term = d->statement->term_count;
   d->in->run = sim_run_nothing;
@@ -129,7 +122,7 @@ static void run_createpolicy(Warp *w, const Instruction *in) {
 
 static void decode_createpolicy(Decoder *d) {
   sim_result(d, PTX_B64);
-  decode_hint(d);
+  sim_decode_hint(d);
   d->in->run = run_createpolicy;
 }
 
@@ -137,12 +130,12 @@ const Opcode sim_memory_opcodes[] = {
     {"ld", decode_access, false},
     {"ldu", decode_access, false},
     {"st", decode_access, true},
-    {"prefetch", decode_hint, 0},
-    {"prefetchu", decode_hint, 0},
-    {"applypriority", decode_hint, 0},
-    {"griddepcontrol", decode_hint, 0},
-    {"nanosleep", decode_hint, 0},
-    {"pmevent", decode_hint, 0},
+    {"prefetch", sim_decode_hint, 0},
+    {"prefetchu", sim_decode_hint, 0},
+    {"applypriority", sim_decode_hint, 0},
+    {"griddepcontrol", sim_decode_hint, 0},
+    {"nanosleep", sim_decode_hint, 0},
+    {"pmevent", sim_decode_hint, 0},
     {"createpolicy", decode_createpolicy, 0},
     {0},
 };

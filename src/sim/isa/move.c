@@ -75,6 +75,7 @@ static void decode_mov(Decoder *d) {
   int sources = sim_add_sources(d, from, part_type(d, part_count(from)), FIT_EXACT);
   sim_require(d, results == 1 || sources == 1);
   in->spread = SPREAD_MOVE;
+  in->is_mov = true;
   in->run = results > 1 ? run_unpack : sources > 1 ? run_pack : run_copy;
 }
 

@@ -8,9 +8,10 @@
 #include "sim/run/machine.h"
 
 static const Opcode *const families[] = {
-    sim_arithmetic_opcodes, sim_compare_opcodes, sim_convert_opcodes,
-    sim_move_opcodes,       sim_warp_opcodes,    sim_memory_opcodes,
-    sim_atomic_opcodes,     sim_control_opcodes, sim_barrier_opcodes,
+    sim_arithmetic_opcodes,  sim_compare_opcodes,  sim_convert_opcodes, sim_move_opcodes,
+    sim_warp_opcodes,        sim_memory_opcodes,   sim_atomic_opcodes,  sim_control_opcodes,
+    sim_barrier_opcodes,     sim_mbarrier_opcodes, sim_copy_opcodes,    sim_tensor_map_opcodes,
+    sim_matrix_move_opcodes, sim_mma_opcodes,      sim_wgmma_opcodes,
 };
 
 void sim_unsupported(Decoder *d) { fail(d->ctx, NULL, "%s", d->in->opcode); }

@@ -8,7 +8,7 @@ typedef struct {
   int row;
   int stretch; // between which labels it was first seen, from 1
   int last_use;
-  bool is_lasting;
+  bool is_lasting, feeds_wgmma;
 } Life;
 
 typedef struct {
@@ -22,7 +22,7 @@ static void note_use(RowPlan *plan, Operand operand, int at, int stretch, bool d
   if (operand.row < FIRST_FREE_ROW) return;
   Life *life = &plan->lives[operand.row];
   if (life->stretch ? life->stretch != stretch : !defines) life->is_lasting = true;
-  if (plan->module->code.items[at].pins_rows) life->is_lasting = true;
+  if (plan->module->code.items[at].is_wgmma) life->is_lasting = life->feeds_wgmma = true;
   life->stretch = stretch;
   life->last_use = at;
 }
@@ -49,6 +49,8 @@ static void give_rows(RowPlan *plan, Operand operand) {
   __typeof__(*plan->free_rows) *spare = &plan->free_rows[operand.bits == 64];
   life->row = !life->is_lasting && spare->count ? spare->items[--spare->count]
                                                 : new_rows(plan->module, operand);
+  if (life->feeds_wgmma && operand.bits == 32)
+    PUSH(&plan->module->ctx, plan->module->wgmma_rows, life->row);
 }
 
 static void take_rows_back(RowPlan *plan, Operand operand, int at) {

@@ -106,6 +106,8 @@ static void start_warp(Block *block, int index) {
   sim_add_strand(w, launch->kernel->start, w->live);
   if (launch->is_checked)
     memset(w->marks + FIRST_FREE_ROW, MARK_UNWRITTEN, module->first_preset_row - FIRST_FREE_ROW);
+  for (int i = 0; i < module->wgmma_rows.count && launch->is_strict; i++)
+    w->marks[module->wgmma_rows.items[i]] |= MARK_WATCHED;
   memset(w->local, GARBAGE, 2 * local_bytes);
   fill_presets(w, is_new);
 }

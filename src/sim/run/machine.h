@@ -30,7 +30,13 @@ typedef struct {
   Narrow lane[LANES];
 } Row;
 
-enum { NAMED_BARRIERS = 16, WARPGROUP_WARPS = 4, MAX_OPEN_GROUPS = 64 };
+enum {
+  NAMED_BARRIERS = 16,
+  WARPGROUP_WARPS = 4,
+  MAX_BLOCK_WARPS = 32,
+  MAX_CLUSTER_BLOCKS = 16,
+  MAX_OPEN_GROUPS = 64
+};
 
 // What a warp knows of one agent: the last of its steps that are finished, and the last that a
 // proxy fence has covered. A clock is a Stamp for each agent of the cluster.
@@ -40,8 +46,9 @@ typedef struct {
 
 // Asynchronous operations that finish in order, a committed group at a time.
 typedef struct {
-  int agent;     // 0 until first used
-  uint32_t time; // operations that are not yet committed have the next one
+  int agent;         // 0 until first used
+  uint32_t time;     // operations that are not yet committed have the next one
+  uint32_t finished; // the latest time that has been waited for
   uint32_t lanes;
   uint32_t commits;
   uint32_t committed[MAX_OPEN_GROUPS]; // a ring of the latest groups' times
@@ -66,11 +73,14 @@ enum {
   MARK_UNWRITTEN = 1, // every bit is undefined
   MARK_UNDEFINED = 2, // `Warp.undefined` says which bits are
   MARK_IN_FLIGHT = 4, // a wgmma that has not been waited for uses it
+  MARK_WATCHED = 8,   // a wgmma names it, and the check is strict
+  ANY_UNDEFINED = MARK_UNWRITTEN | MARK_UNDEFINED,
 };
 
 typedef struct Block Block;
 typedef struct Cluster Cluster;
 typedef struct Worker Worker;
+typedef struct Flight Flight;
 
 struct Warp {
   Row *rows;
@@ -101,6 +111,10 @@ struct Warp {
   uint32_t time;
   Stamp *released, *observed; // by its last fence, and by its relaxed reads
   Stamp *clock;
+  AsyncQueue copies, bulk_reads, bulk_writes, products;
+  Flight *flights; // for each row
+  uint32_t register_fences;
+  int extra_registers;
 };
 
 typedef struct {
@@ -117,6 +131,13 @@ typedef struct {
   Stamp *pending, *finished;
 } ClusterBarrier;
 
+typedef struct {
+  const Instruction *at;
+  unsigned arrived, served; // masks of its warps
+  int agent;
+  Stamp *clock;
+} Warpgroup;
+
 typedef struct Cell Cell;
 
 struct Block {
@@ -128,6 +149,9 @@ struct Block {
   uint8_t *shared, *shared_undefined; // from offset SHARED_START
   Cell *cells;
   Barrier barriers[NAMED_BARRIERS];
+  struct Mbarrier *mbarriers;
+  Warpgroup warpgroups[MAX_BLOCK_WARPS / WARPGROUP_WARPS];
+  int spare_registers;
 };
 
 // What is the same for every block.
@@ -190,6 +214,8 @@ void sim_run_warp(Warp *w);
 void sim_add_strand(Warp *w, int pc, uint32_t lanes);
 // Says whether all of these lanes that still live are here. If not, stalls.
 bool sim_converge(Warp *w, uint32_t lanes);
+// The same for an instruction that all 32 lanes must execute together.
+bool sim_whole_warp(Warp *w);
 // Notes that the warp is waiting for a change, so that it yields at its next loop.
 void sim_poll(Warp *w);
 

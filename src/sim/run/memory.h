@@ -35,6 +35,11 @@ static inline Target shared_target(Block *block, size_t index) {
   return (Target){block->shared + index, block->shared_undefined + index, block};
 }
 
+static inline Target target_at(Target target, size_t offset) {
+  return (Target){target.bytes + offset, target.undefined ? target.undefined + offset : NULL,
+                  target.block};
+}
+
 SPECIALIZED Target locate(Warp *w, unsigned lane, uint64_t address, Reach reach) {
   if (address & (reach.alignment - 1)) return sim_locate_slowly(w, lane, address, reach);
   if (reach.space == SPACE_GLOBAL) {
@@ -70,6 +75,14 @@ static inline uint64_t load_bytes(const uint8_t *bytes, int size) {
   else if (size == 8) memcpy(&value, bytes, 8);
   else value = *bytes;
   return value;
+}
+
+static inline bool any_set(const uint8_t *bytes, uint32_t size) {
+  uint64_t bits = 0;
+  uint32_t at = 0;
+  for (; at + 8 <= size; at += 8) bits |= load_bytes(bytes + at, 8);
+  for (; at < size; at++) bits |= bytes[at];
+  return bits;
 }
 
 static inline void store_bytes(uint8_t *bytes, int size, uint64_t value) {

@@ -22,6 +22,14 @@ bool sim_converge(Warp *w, uint32_t lanes) {
   return w->flow != FLOW_STALL;
 }
 
+bool sim_whole_warp(Warp *w) {
+  if (!sim_converge(w, ALL_LANES)) return false;
+  if (w->lanes != ALL_LANES)
+    sim_fault(w, SIM_INVALID, "only lanes 0x%08x execute an instruction that needs the whole warp",
+              w->lanes);
+  return true;
+}
+
 void sim_poll(Warp *w) {
   w->polled = true;
   w->waiter = w->at;

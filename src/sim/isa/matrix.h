@@ -1,0 +1,60 @@
+// matrix.h: the arithmetic that every generation of matrix instruction shares.
+//
+// Factors are widened to floats. The product of two elements is then exact, and so is the sum of
+// one instruction's integer products. Sums of floats round to nearest at each step, where tensor
+// cores keep other guard bits and truncate.
+#ifndef KILN_SIM_ISA_MATRIX_H
+#define KILN_SIM_ISA_MATRIX_H
+
+#include "sim/isa/access.h"
+
+enum { TILE = 8, MAX_DEPTH = 64, MAX_SIDE = 256 };
+
+// Eight rows of A, or eight columns of B.
+typedef struct {
+  float values[MAX_DEPTH][TILE];
+  uint8_t undefined; // a bit for each of the eight
+} Strip;
+
+typedef struct {
+  float values[TILE][TILE];
+} Tile;
+
+void sim_multiply_strips(const Strip *a, const Strip *b, int depth, Tile *product);
+
+// The type and size of a factor's elements. `bits` exceeds the type's where they are padded.
+typedef struct {
+  PtxType type;
+  int bits, depth;
+} Factor;
+
+// Reads the registers in which a warp holds `strip_count` strips of a factor.
+void sim_read_fragment(const Warp *w, const Operand *registers, Factor factor, Strip *strips,
+                       int strip_count);
+
+// An accumulator of 8 x 8 in a warp's registers: two of them, or one that packs halves.
+typedef struct {
+  PtxType type;
+  const Operand *registers; // NULL: zeros
+} Accumulator;
+
+// to = from + a * b
+void sim_accumulate(Warp *w, Accumulator to, Accumulator from, const Strip *a, const Strip *b,
+                    int depth, bool saturates);
+
+// A matrix in shared memory, as a descriptor gives it.
+typedef struct {
+  Block *block;
+  uint32_t start, leading, stride, base_offset;
+  int span, unit; // of the swizzle; a span of 16 is none
+  bool is_transposed;
+} SharedMatrix;
+
+// Reads `strip_count` strips, from strip `first` on.
+void sim_read_shared_matrix(const Access *access, SharedMatrix matrix, Factor factor, Strip *strips,
+                            int first, int strip_count);
+
+// Takes a modifier such as m16n8k16.
+void sim_take_shape(Decoder *d, int *m, int *n, int *k);
+
+#endif
