@@ -13,7 +13,7 @@ static void put(PtxPrinter *p, const char *text) { text_put(&p->text, text); }
 
 // Operands.
 
-void put_number(PtxPrinter *p, int64_t number) {
+void put_decimal(PtxPrinter *p, int64_t number) {
   char digits[24], *start = digits + sizeof digits;
   uint64_t size = number < 0 ? -(uint64_t)number : (uint64_t)number;
   do *--start = (char)('0' + size % 10);
@@ -36,13 +36,13 @@ Register ptx_register(PtxPrinter *p, const Term *x) {
 
 void put_register(PtxPrinter *p, Register reg) {
   put(p, banks[reg.bank].prefix);
-  put_number(p, reg.number);
+  put_decimal(p, reg.number);
 }
 
 void put_term(PtxPrinter *p, const Term *x) {
   if (x->instr) put_register(p, ptx_register(p, x));
   else if (is_undefined(x)) put(p, "0");
-  else put_number(p, x->bits < 32 ? (int64_t)x->possible : sign_extend(x->possible, x->bits));
+  else put_decimal(p, x->bits < 32 ? (int64_t)x->possible : sign_extend(x->possible, x->bits));
 }
 
 // Copies.
@@ -104,7 +104,7 @@ static const char *put_reference(PtxPrinter *p, const Instr *instr, const char *
   char kind = *text, *end;
   if (kind == '$' || kind == '=') {
     if (kind == '$') put(p, "$");
-    else put_number(p, instr->position);
+    else put_decimal(p, instr->position);
     return text + 1;
   }
   bool is_enclosed = kind == '[' || kind == '{';
@@ -117,7 +117,7 @@ static const char *put_reference(PtxPrinter *p, const Instr *instr, const char *
   }
   if (kind == '[' && instr->vendor.offsets && instr->vendor.offsets[first - instr->result_count]) {
     put(p, "+");
-    put_number(p, instr->vendor.offsets[first - instr->result_count]);
+    put_decimal(p, instr->vendor.offsets[first - instr->result_count]);
   }
   text_append(&p->text, end, is_enclosed);
   return end + is_enclosed;
@@ -223,11 +223,11 @@ static void print_position(PtxPrinter *p, Span at) {
   if (p->at && p->at->source == at->source && p->at->line == at->line) return;
   p->at = at;
   put(p, "\t.loc ");
-  put_number(p, file_number(p, at->source->path));
+  put_decimal(p, file_number(p, at->source->path));
   put(p, " ");
-  put_number(p, at->line);
+  put_decimal(p, at->line);
   put(p, " ");
-  put_number(p, at->column);
+  put_decimal(p, at->column);
   put(p, "\n");
 }
 

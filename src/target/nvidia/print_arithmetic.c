@@ -173,7 +173,7 @@ static void print_floats(PtxPrinter *p, const Instr *instr) {
 static void print_pattern(PtxPrinter *p, const Instr *instr, const char *pattern, int64_t number) {
   for (; *pattern; pattern++) {
     if (*pattern != '#') text_append(&p->text, pattern, 1);
-    else if (*++pattern == 'n') put_number(p, number);
+    else if (*++pattern == 'n') put_decimal(p, number);
     else put_term(p, *pattern == '0' ? instr->results[0] : instr->operands[*pattern - '1']);
   }
 }

@@ -29,7 +29,7 @@ Register ptx_temporary(PtxPrinter *p, Bank bank);
 void put_register(PtxPrinter *p, Register reg);
 // A register, or the bits of a constant.
 void put_term(PtxPrinter *p, const Term *x);
-void put_number(PtxPrinter *p, int64_t number);
+void put_decimal(PtxPrinter *p, int64_t number);
 
 // Any instruction before T_VENDOR.
 void print_ptx_arithmetic(PtxPrinter *p, const Instr *instr);
