@@ -117,3 +117,17 @@ Value *build_coordinate(Builder *b, const Type *like, int dim) {
   return build_unary(b, OP_BROADCAST, with_shape(kernel, range->type, &like->shape, like->layout),
                      range);
 }
+
+Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial) {
+  Region *body = region(loop, 0);
+  Value *state = add_argument(kernel, body, initial->type);
+  PUSH(kernel->ctx, loop->operands, initial);
+  PUSH(kernel->ctx, body->last->operands, state);
+  add_result(kernel, loop, initial->type);
+  return state;
+}
+
+Value *set_next_state(const Value *state, Value *next) {
+  state->region->last->operands.items[state->index - 1] = next;
+  return result(state->region->owner, state->index - 1);
+}

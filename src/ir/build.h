@@ -41,6 +41,11 @@ Value *build_coordinate(Builder *b, const Type *like, int dim);
 
 void move_node(Builder *b, Node *node);
 
+// Makes a FOR carry one more value, unchanged for now, and returns it as its body sees it.
+Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial);
+// Sets what the next trip gets for such a value, and returns the loop's result for it.
+Value *set_next_state(const Value *state, Value *next);
+
 // What each value of the original is in a copy. A zeroed one maps every value to itself.
 typedef struct {
   Map values;

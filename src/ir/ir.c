@@ -13,6 +13,10 @@ Kernel *new_kernel(Context *ctx, const Chip *chip, const Options *options) {
   return kernel;
 }
 
+void add_remark(Kernel *kernel, Span at, const char *text) {
+  PUSH(kernel->ctx, kernel->remarks, (Remark){at, text});
+}
+
 static Node *first_in_regions(const Node *node, int from) {
   for (int i = from; i < node->regions.count; i++)
     if (region(node, i)->first) return region(node, i)->first;

@@ -105,6 +105,7 @@ typedef struct {
 } Kernel;
 
 Kernel *new_kernel(Context *ctx, const Chip *chip, const Options *options);
+void add_remark(Kernel *kernel, Span at, const char *text);
 
 // Types.
 

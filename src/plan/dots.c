@@ -1,0 +1,264 @@
+// dots.c: gives each dot a matrix instruction, with its layouts and operand buffers.
+//
+// Layouts are pinned by conversions to and from open tiles. Most vanish once layouts are assigned.
+#include "base/bits.h"
+#include "layout/matrix.h"
+#include "layout/tiler.h"
+#include "plan/costs.h"
+#include "plan/steps.h"
+#include "plan/streams.h"
+
+enum { DEPTH_BYTES = 32 }; // of one matrix instruction, whatever the type
+
+typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP } Unit;
+
+typedef struct {
+  Kernel *kernel;
+  const Facts *facts;
+  int known_values; // that have facts
+  bool *is_chained; // by node: it feeds a dot's left operand, or its own comes from one
+  Map buffers;      // (tile, shared layout) to the buffer that holds it
+} Dots;
+
+static bool is_zero(const Value *tile) {
+  return made_by(tile, OP_CONST) && tile->node->attributes.number == 0;
+}
+
+static bool is_fp8(const Type *type) { return is_float(type) && element_bits(type) == 8; }
+
+void fuse_accumulators(Kernel *kernel) {
+  const int *uses = count_uses(kernel);
+  for (Node *sum = kernel->body->first; sum; sum = next_nested(sum, kernel->body))
+    for (int side = 1; side >= 0 && sum->op == OP_ADD && !sum->attributes.rounding; side--) {
+      Value *product = operand(sum, side);
+      Node *dot = product->node;
+      // The matrix units add fp8 products with few bits, which is why authors add them outside.
+      if (!made_by(product, OP_DOT) || uses[product->id] != 1 || !is_zero(operand(dot, 2)) ||
+          dot->parent != sum->parent || is_fp8(operand(dot, 0)->type))
+        continue;
+      Builder b = builder_before(kernel, sum);
+      move_node(&b, dot);
+      dot->operands.items[2] = operand(sum, 1 - side);
+      replace_value(result(sum, 0), product);
+      break;
+    }
+  apply_replacements(kernel->body);
+}
+
+static Value *cast_to(Builder *b, Value *tile, Scalar element) {
+  return build_unary(b, OP_CAST, with_element(b->kernel, tile->type, element), tile);
+}
+
+static int depth_of(const Node *dot) {
+  const Shape *shape = &operand(dot, 0)->type->shape;
+  return shape->extent[shape->rank - 1];
+}
+
+static Unit choose_unit(const Kernel *kernel, const Node *dot, const Type *left) {
+  Dims dims = dims_of(&result(dot, 0)->type->shape);
+  int bits = element_bits(left);
+  bool has_instruction = is_float(left)
+                             ? bits < 32 || (bits == 32 && dot->attributes.mode == PRECISION_TF32)
+                             : bits == 8;
+  if (!has_instruction || 2 * depth_of(dot) * element_bytes(left) <= DEPTH_BYTES)
+    return UNIT_SCALAR;
+  bool is_precise_enough = !is_fp8(left) || dot->attributes.number > depth_of(dot);
+  if (chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) && dims.rank == 2 && dims.bits[0] >= 6 &&
+      dims.bits[1] >= 3 && warps_at(kernel, dot->parent) >= 4 && is_precise_enough)
+    return UNIT_GROUP;
+  return chip_has(kernel->chip, FEATURE_WARP_MMA) ? UNIT_WARP : UNIT_SCALAR;
+}
+
+// Padding along K must count as zero, up to a whole number of instructions.
+static Value *with_whole_depth(Builder *b, Value *tile, int dim) {
+  Shape shape = tile->type->shape;
+  int depth = shape.extent[dim];
+  shape.extent[dim] = round_up(depth, DEPTH_BYTES / element_bytes(tile->type));
+  if (shape.extent[dim] == depth) return tile;
+  const Type *type = with_shape(b->kernel, tile->type, &shape, NULL);
+  Value *k = build_coordinate(b, type, dim);
+  return build_select(b, build_binary(b, OP_LT, k, build_number(b, k->type, depth)),
+                      build_unary(b, OP_RESIZE, type, tile), build_bits(b, type, 0));
+}
+
+// A chain keeps whole rows in each warp, so that one result feeds the next dot in place.
+static MatrixTiling choose_tiling(const Dots *d, const Node *dot, Unit unit) {
+  Dims dims = dims_of(&result(dot, 0)->type->shape);
+  int m = dims.rank - 2, n = dims.rank - 1;
+  MatrixTiling tiling = {.warpgroup = unit == UNIT_GROUP, .instruction_n = 8};
+  int *dealt = tiling.warp_bits;
+  for (int left = log2_ceil((uint64_t)warps_at(d->kernel, dot->parent)); left > 0; left--) {
+    int rows = dims.bits[m] - dealt[m], columns = dims.bits[n] - dealt[n];
+    bool prefers_rows = tiling.warpgroup || d->is_chained[dot->id] || rows >= columns;
+    if (m && dealt[0] < dims.bits[0]) dealt[0]++;
+    else dealt[columns <= 3 || (rows > 4 && prefers_rows) ? m : n]++;
+  }
+  if (tiling.warpgroup) tiling.instruction_n = 1 << min_int(dims.bits[n] - dealt[n], 8);
+  return tiling;
+}
+
+static Value *in_operand_layout(Builder *b, Value *tile, const MatrixTiling *tiling, int side) {
+  Dims dims = dims_of(&tile->type->shape);
+  Layout layout = operand_layout(tiling, side, 4 / element_bytes(tile->type), &dims);
+  return build_convert(b, tile, &layout);
+}
+
+static Value *transposed_view(Builder *b, Value *buffer) {
+  const Type *type = buffer->type;
+  Shape shape = {2, {type->shape.extent[1], type->shape.extent[0]}};
+  SharedLayout layout = shared_permute(type->shared, (const int[]){1, 0});
+  return build_unary(b, OP_BUFFER_VIEW, buffer_type(b->kernel, type->element, &shape, &layout),
+                     buffer);
+}
+
+// The tile before any transpositions, and whether their number is odd.
+static Value *before_transposes(Value *tile, bool *is_transposed) {
+  for (*is_transposed = false; made_by(tile, OP_PERMUTE); tile = operand(tile->node, 0))
+    *is_transposed ^= tile->node->attributes.list[0] != 0;
+  return tile;
+}
+
+// Warpgroups read swizzled rows; rows along M or N only of 16-bit elements.
+static bool group_can_read(const Type *type, int fast_dim, int depth_dim) {
+  return matrix_swizzle(type, fast_dim) && (fast_dim == depth_dim || element_bits(type) == 16);
+}
+
+// The buffer that the tile was loaded from, if a warpgroup can read it there.
+static Value *staged_buffer(Kernel *kernel, const Value *tile, int depth_dim) {
+  if (!made_by(tile, OP_BUFFER_LOAD)) return NULL;
+  Value *buffer = operand(tile->node, 0);
+  for (int fast_dim = 0; fast_dim < 2; fast_dim++)
+    if (group_can_read(tile->type, fast_dim, depth_dim) &&
+        buffer->type == staging_type(kernel, tile->type, fast_dim))
+      return buffer;
+  return NULL;
+}
+
+// Stores the tile where it is defined, so that a loop does not store an invariant again.
+static Value *stored_buffer(Dots *d, Value *tile, int depth_dim, Span at) {
+  bool has_facts = made_by(tile, OP_LOAD) && operand(tile->node, 0)->id < d->known_values;
+  int fast_dim = has_facts ? fastest_dim(operand(tile->node, 0), d->facts) : 1;
+  if (!group_can_read(tile->type, fast_dim, depth_dim)) fast_dim = depth_dim;
+  const Type *type = staging_type(d->kernel, tile->type, fast_dim);
+  const void *key[] = {tile, type};
+  void **slot = map_slot(d->kernel->ctx, &d->buffers, key, sizeof key);
+  if (*slot) return *slot;
+  Builder b = tile->node ? builder_after(d->kernel, tile->node)
+                         : builder_before(d->kernel, tile->region->first);
+  b.at = at;
+  b.reason = "the matrix units read this operand from shared memory";
+  Value *buffer = build_allocate(&b, type);
+  build_node(&b, OP_BUFFER_STORE, OPERANDS(buffer, tile));
+  return *slot = buffer;
+}
+
+static Value *group_operand(Dots *d, Builder *b, Value *tile, const MatrixTiling *tiling,
+                            int side) {
+  bool is_transposed;
+  Value *source = before_transposes(tile, &is_transposed);
+  int depth_dim = (1 - side) ^ is_transposed;
+  Value *buffer = staged_buffer(d->kernel, source, depth_dim);
+  bool is_computed = !made_by(source, OP_LOAD) && defining_region(source) == b->region;
+  if (!buffer && side == 0 && is_computed && !is_transposed)
+    return in_operand_layout(b, tile, tiling, 0);
+  if (!buffer) buffer = stored_buffer(d, source, depth_dim, b->at);
+  return is_transposed ? transposed_view(b, buffer) : buffer;
+}
+
+static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit unit, Value **x) {
+  MatrixTiling tiling = choose_tiling(d, dot, unit);
+  Dims dims = dims_of(&x[2]->type->shape);
+  Layout layout = accumulator_layout(&tiling, &dims);
+  for (int side = 0; side < 2; side++) {
+    x[side] = with_whole_depth(b, x[side], dims.rank - 1 - side);
+    x[side] = unit == UNIT_GROUP ? group_operand(d, b, x[side], &tiling, side)
+                                 : in_operand_layout(b, x[side], &tiling, side);
+  }
+  Value *use_sum = is_zero(x[2]) ? build_bits(b, scalar_type(b->kernel, SCALAR_I1), 0) : NULL;
+  x[2] = build_convert(b, x[2], &layout);
+  if (unit == UNIT_WARP) return build_value(b, OP_WARP_MMA, x[2]->type, NULL, 3, x);
+  Value *pending =
+      build_value(b, OP_GROUP_MMA, x[2]->type, NULL, OPERANDS(x[0], x[1], x[2], use_sum));
+  return build_unary(b, OP_GROUP_WAIT, pending->type, pending);
+}
+
+// Each thread takes a small square of results, which needs the fewest operands.
+static Layout square_layout(const Kernel *kernel, const Node *dot, const Dims *dims) {
+  int m = dims->rank - 2, n = dims->rank - 1;
+  int counts[] = {0, log2_floor((uint64_t)kernel->chip->warp_size),
+                  log2_ceil((uint64_t)warps_at(kernel, dot->parent))};
+  counts[LEVEL_REGISTER] = index_bits(dims) - counts[LEVEL_LANE] - counts[LEVEL_WARP];
+  Tiler tiler = {.layout.dims = *dims};
+  for (int level = LEVEL_REGISTER; level <= LEVEL_WARP; level++)
+    for (int i = 0; i < counts[level]; i++) {
+      int dim = 2 * i < counts[level] ? n : m;
+      for (int other = n; other >= 0 && !bits_left(&tiler, dim); other--) dim = other;
+      deal_bits(&tiler, (Level)level, dim, 1);
+    }
+  return tiler.layout;
+}
+
+static Value *build_scalar_product(Builder *b, const Node *dot, Value **x) {
+  Dims dims = dims_of(&x[2]->type->shape);
+  Layout layout = square_layout(b->kernel, dot, &dims);
+  for (int side = 0; side < 2; side++) {
+    int dim = dims.rank - 1 - side;
+    Dims own = dims_of(&x[side]->type->shape);
+    Layout line = layout_squeeze(&layout, dim_mask(&dims, dim), &own);
+    line = layout_spread(&line, dim_mask(&own, dim), &own, true);
+    x[side] = build_convert(b, cast_to(b, x[side], x[2]->type->element), &line);
+  }
+  x[2] = build_convert(b, x[2], &layout);
+  return build_value(b, OP_SCALAR_DOT, x[2]->type, NULL, 3, x);
+}
+
+static bool is_native_fp8(const Kernel *kernel, const Type *type) {
+  return chip_has(kernel->chip, FEATURE_FP8) &&
+         (type->element == SCALAR_F8E4M3 || type->element == SCALAR_F8E5M2);
+}
+
+static void select_dot(Dots *d, Node *dot) {
+  Builder b = builder_before(d->kernel, dot);
+  Value *x[] = {current(operand(dot, 0)), current(operand(dot, 1)), current(operand(dot, 2))};
+  Scalar wanted = x[2]->type->element;
+  if (is_fp8(x[0]->type) &&
+      !(is_native_fp8(d->kernel, x[0]->type) && is_native_fp8(d->kernel, x[1]->type)))
+    for (int side = 0; side < 2; side++) x[side] = cast_to(&b, x[side], SCALAR_F16);
+  Unit unit = choose_unit(d->kernel, dot, x[0]->type);
+  bool sums_halves = unit != UNIT_SCALAR && wanted == SCALAR_F16 && x[0]->type->element == wanted;
+  if (scalar_is_float(wanted) && scalar_bits(wanted) < 32 && !sums_halves)
+    x[2] = cast_to(&b, x[2], SCALAR_F32);
+  Value *product = unit == UNIT_SCALAR ? build_scalar_product(&b, dot, x)
+                                       : build_matrix_product(d, &b, dot, unit, x);
+  replace_value(result(dot, 0), cast_to(&b, build_convert(&b, product, NULL), wanted));
+  remove_node(dot);
+}
+
+static bool *find_chains(Kernel *kernel) {
+  bool *is_chained = NEW_ARRAY(kernel->ctx, bool, kernel->node_count);
+  const Node **source = NEW_ARRAY(kernel->ctx, const Node *, kernel->value_count);
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (node->op == OP_DOT) {
+      const Node *earlier = source[operand(node, 0)->id];
+      if (earlier) is_chained[earlier->id] = is_chained[node->id] = true;
+      source[result(node, 0)->id] = node;
+    } else if (has_trait(node, ELEMENTWISE) && node->results.count) {
+      for (int i = 0; i < node->operands.count; i++)
+        if (source[operand(node, i)->id])
+          source[result(node, 0)->id] = source[operand(node, i)->id];
+    }
+  }
+  return is_chained;
+}
+
+void select_dots(Kernel *kernel) {
+  Dots d = {.kernel = kernel};
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    for (int i = 0; i < node->operands.count; i++)
+      node->operands.items[i] = current(operand(node, i));
+    if (node->op != OP_DOT) continue;
+    if (!d.facts)
+      d = (Dots){kernel, find_facts(kernel), kernel->value_count, find_chains(kernel), {0}};
+    select_dot(&d, node);
+  }
+}

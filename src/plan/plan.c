@@ -1,0 +1,39 @@
+#include "plan/plan.h"
+
+#include "plan/steps.h"
+
+static void drop_assumptions(Kernel *kernel) {
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
+    if (node->op == OP_ASSUME) remove_node(node);
+}
+
+typedef struct {
+  const char *name;
+  void (*run)(Kernel *kernel);
+  bool for_gluon; // whose author has decided everything else
+} Step;
+
+static const Step steps[] = {
+    {"assumptions", drop_assumptions, true},
+    {"offsets", carry_offsets, false}, // leaves addresses free of any layout
+    {"accumulators", fuse_accumulators, false},
+    {"clean-up", clean_up, false},
+    {"staging", stage_accesses, false},
+    {"dots", select_dots, false}, // reads staged operands in place
+    {"dead code", drop_dead_code, true},
+    {"layouts", assign_layouts, true},
+    {"clean-up", clean_up, true}, // the conversions that turned out to change nothing
+    {"waits", delay_waits, false},
+    {"producer", split_producer, false}, // releases buffers at the waits
+    {"prefetching", prefetch_copies, false},
+    {"streams", finish_streams, false},
+    {"dead code", drop_dead_code, false},
+};
+
+void plan_kernel(Kernel *kernel) {
+  for (int i = 0; i < COUNT_OF(steps); i++) {
+    if (kernel->is_gluon && !steps[i].for_gluon) continue;
+    steps[i].run(kernel);
+    if (kernel->options.verify) verify_kernel(kernel, steps[i].name);
+  }
+}

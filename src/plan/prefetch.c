@@ -1,0 +1,176 @@
+// prefetch.c: issues a loop's copies some trips ahead, into rings of buffers.
+//
+// A cursor runs ahead of the loop with its own copy of the state that addresses depend on. Each of
+// its steps commits one group, empty once it has passed the end, so the count of pending groups
+// tells what has landed. One barrier a trip both publishes the newest slot and frees the oldest.
+#include "base/bits.h"
+#include "plan/slice.h"
+#include "plan/steps.h"
+#include "plan/streams.h"
+
+enum { CURSOR_LIVE, CURSOR_SLOT, CURSOR_INDEX, CURSOR_STATE };
+
+typedef struct {
+  Kernel *kernel;
+  Node *loop;
+  Streams streams;
+  Slice addresses;
+  LIST(int) slots; // of the loop's state that the addresses need
+  Values rings;
+  int depth;
+} Prefetch;
+
+static Value *precedes(Builder *b, const Node *loop, Value *index, Value *stop) {
+  return loop->attributes.flags & FLAG_DESCENDS ? build_binary(b, OP_LT, stop, index)
+                                                : build_binary(b, OP_LT, index, stop);
+}
+
+// Does a trip follow the one at `index`? The unsigned distance cannot wrap as the next index can.
+static Value *has_next_trip(Builder *b, const Node *loop, Value *index) {
+  Value *stop = operand(loop, 1), *step = operand(loop, 2);
+  bool descends = loop->attributes.flags & FLAG_DESCENDS;
+  if (descends) step = build_binary(b, OP_SUB, build_number(b, step->type, 0), step);
+  Value *distance = build_binary(b, OP_SUB, descends ? index : stop, descends ? stop : index);
+  const Type *plain = scalar_type(b->kernel, integer_scalar(element_bits(index->type), false));
+  return build_binary(b, OP_LT, build_unary(b, OP_CAST, plain, step),
+                      build_unary(b, OP_CAST, plain, distance));
+}
+
+static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) {
+  Context *ctx = p->kernel->ctx;
+  const Region *body = region(p->loop, 0);
+  Value *index = cursor->items[CURSOR_INDEX], *slot = cursor->items[CURSOR_SLOT];
+  Copies copies = {0};
+  set_copy(p->kernel, &copies, argument(body, 0), index);
+  for (int i = 0; i < p->slots.count; i++)
+    set_copy(p->kernel, &copies, argument(body, 1 + p->slots.items[i]),
+             cursor->items[CURSOR_STATE + i]);
+  for (const Node *node = body->first; node; node = node->next)
+    if (slice_has(&p->addresses, node)) clone_node(b, node, &copies);
+  for (int i = 0; i < p->streams.count; i++) {
+    const Stream *stream = &p->streams.items[i];
+    set_copy(p->kernel, &copies, stream->buffer, build_slot(b, p->rings.items[i], slot));
+    clone_node(b, stream->copy, &copies);
+  }
+  Values next = {0};
+  PUSH(ctx, next, has_next_trip(b, p->loop, index));
+  PUSH(ctx, next, build_next_slot(b, slot, p->depth));
+  PUSH(ctx, next, build_binary(b, OP_ADD, index, operand(p->loop, 2)));
+  for (int i = 0; i < p->slots.count; i++)
+    PUSH(ctx, next, copy_of(&copies, operand(body->last, p->slots.items[i])));
+  return next;
+}
+
+// Makes `loop` carry the cursor and step it at `b`. Returns the cursor after that loop.
+static Values carry_cursor(const Prefetch *p, Node *loop, Builder *b, const Values *initial) {
+  Values cursor = {0}, final = {0};
+  for (int i = 0; i < initial->count; i++)
+    PUSH(p->kernel->ctx, cursor, add_loop_state(p->kernel, loop, initial->items[i]));
+  Node *branch = build_node(b, OP_IF, OPERANDS(cursor.items[CURSOR_LIVE]));
+  Builder live = builder_in(b, add_region(p->kernel, branch));
+  Builder done = builder_in(b, add_region(p->kernel, branch));
+  Values next = issue_copies(p, &live, &cursor);
+  build_node(&live, OP_YIELD, next.count, next.items);
+  build_node(&done, OP_YIELD, cursor.count, cursor.items);
+  build_planned(b, OP_COPY_COMMIT, 0, 0, NULL);
+  for (int i = 0; i < cursor.count; i++)
+    PUSH(p->kernel->ctx, final,
+         set_next_state(cursor.items[i], add_result(p->kernel, branch, cursor.items[i]->type)));
+  return final;
+}
+
+static Values build_prologue(const Prefetch *p, Builder *b, int distance) {
+  Context *ctx = p->kernel->ctx;
+  Values cursor = {0};
+  PUSH(ctx, cursor, precedes(b, p->loop, operand(p->loop, 0), operand(p->loop, 1)));
+  PUSH(ctx, cursor, build_i32(b, 0));
+  PUSH(ctx, cursor, operand(p->loop, 0));
+  for (int i = 0; i < p->slots.count; i++)
+    PUSH(ctx, cursor, operand(p->loop, 3 + p->slots.items[i]));
+  Node *fill =
+      build_node(b, OP_FOR, OPERANDS(build_i32(b, 0), build_i32(b, distance), build_i32(b, 1)));
+  Builder inside = builder_in(b, add_region(p->kernel, fill));
+  add_argument(p->kernel, inside.region, operand(fill, 0)->type);
+  inside.before = build_node(&inside, OP_YIELD, 0, NULL);
+  return carry_cursor(p, fill, &inside, &cursor);
+}
+
+static void find_addresses(Prefetch *p) {
+  const Region *body = region(p->loop, 0);
+  p->addresses = slice_of_body(p->kernel->ctx, p->loop);
+  for (int i = 0; i < p->streams.count; i++) {
+    add_value_to_slice(&p->addresses, operand(p->streams.items[i].copy, 0));
+    add_value_to_slice(&p->addresses, operand(p->streams.items[i].copy, 1));
+  }
+  for (int slot = 0; slot < p->loop->results.count; slot++)
+    if (slice_has(&p->addresses, argument(body, 1 + slot))) PUSH(p->kernel->ctx, p->slots, slot);
+}
+
+// Copies are issued behind the trip's first product, while the matrix units work.
+static Node *issue_point(Node *top, bool overlaps) {
+  Node *node = top;
+  while (overlaps && node->op != OP_GROUP_MMA) node = node->next;
+  return overlaps ? node->next : top;
+}
+
+static void build_pipeline(Prefetch *p, bool overlaps) {
+  Kernel *kernel = p->kernel;
+  Region *body = region(p->loop, 0);
+  int distance = p->depth - 1 - overlaps;
+  find_addresses(p);
+  Builder b = builder_before(kernel, p->loop);
+  b.reason = "fills the ring before the loop";
+  bool has_products = false;
+  for (int i = 0; i < p->streams.count; i++) {
+    PUSH(kernel->ctx, p->rings, build_ring(&b, &p->streams.items[i], p->depth));
+    has_products |= is_read_by(&p->streams.items[i], OP_GROUP_MMA);
+  }
+  if (p->loop->parent->owner) build_planned(&b, OP_BARRIER, 0, 0, NULL);
+  Values cursor = build_prologue(p, &b, distance);
+  Value *slot = add_loop_state(kernel, p->loop, build_i32(&b, 0));
+
+  b = builder_after(kernel, p->loop);
+  build_planned(&b, OP_COPY_WAIT, 0, 0, NULL);
+  for (int i = 0; i < p->rings.count; i++)
+    build_node(&b, OP_DEALLOCATE, OPERANDS(p->rings.items[i]));
+
+  b = builder_before(kernel, body->first);
+  b.reason = "this trip's slot has landed, and the oldest one is free";
+  build_planned(&b, OP_COPY_WAIT, distance - 1, 0, NULL);
+  if (has_products) build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);
+  build_planned(&b, OP_BARRIER, 0, 0, NULL);
+  b.reason = NULL;
+  set_next_state(slot, build_next_slot(&b, slot, p->depth));
+  b.before = issue_point(b.before, overlaps);
+  carry_cursor(p, p->loop, &b, &cursor);
+  for (int i = 0; i < p->streams.count; i++)
+    read_from_ring(kernel, &p->streams.items[i], p->rings.items[i], slot);
+  if (overlaps) overlap_trips(kernel, p->loop);
+  apply_replacements(body);
+}
+
+static void prefetch_loop(Kernel *kernel, Node *loop) {
+  Prefetch p = {.kernel = kernel,
+                .loop = loop,
+                .streams = find_streams(kernel, region(loop, 0), OP_COPY_ASYNC)};
+  if (!p.streams.count) return;
+  int64_t stage_bytes = 0;
+  for (int i = 0; i < p.streams.count; i++)
+    stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
+  int fitting = (int)(shared_bytes_left(kernel, loop, loop) / stage_bytes);
+  bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
+  p.depth = min_int(max_int(stages_of(kernel, loop), overlaps ? 3 : 2), fitting);
+  if (p.depth < 2) {
+    add_remark(kernel, loop->at, "not pipelined: two stages do not fit in shared memory");
+    return;
+  }
+  add_remark(kernel, loop->at,
+             format_string(kernel->ctx, "pipelined: %d loads go through rings of %d stages",
+                           p.streams.count, p.depth));
+  build_pipeline(&p, overlaps);
+}
+
+void prefetch_copies(Kernel *kernel) {
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
+    if (node->op == OP_FOR) prefetch_loop(kernel, node);
+}

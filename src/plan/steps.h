@@ -1,0 +1,26 @@
+// steps.h: the steps of `plan`, in the order in which plan.c runs them.
+#ifndef KILN_PLAN_STEPS_H
+#define KILN_PLAN_STEPS_H
+
+#include "ir/build.h"
+
+// A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
+void carry_offsets(Kernel *kernel);
+// `acc + dot(a, b, 0)` becomes `dot(a, b, acc)`.
+void fuse_accumulators(Kernel *kernel);
+// Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.
+void stage_accesses(Kernel *kernel);
+// Gives each dot a matrix instruction, with its layouts and operand buffers.
+void select_dots(Kernel *kernel);
+// Gives every open tile a layout, and converts where two choices meet.
+void assign_layouts(Kernel *kernel);
+// Waits for each warpgroup product as late as possible.
+void delay_waits(Kernel *kernel);
+// Moves the copy engine's loads in loops to warps of their own.
+void split_producer(Kernel *kernel);
+// Issues the threads' copies in loops some trips ahead.
+void prefetch_copies(Kernel *kernel);
+// Completes each remaining staged copy where it stands.
+void finish_streams(Kernel *kernel);
+
+#endif
