@@ -40,9 +40,7 @@ static Term *fold_extract(Thread *t, const Term *x, int first_bit, int bits) {
     return term_extract(t, instr->operands[first_bit / source->bits], first_bit % source->bits,
                         bits);
   case T_PERMUTE: return extract_permuted(t, instr, first_bit, bits);
-  case T_EXTEND:
-    if (first_bit || bits < source->bits) return NULL;
-    return term_resize(t, source, bits, mode_is_signed(instr->mode));
+  case T_EXTEND: return !first_bit && bits == source->bits ? source : NULL;
   case T_FIELD:
     if (first_bit + bits > scalar_bits((Scalar)instr->mode.source)) return NULL;
     return term_extract(t, source, instr->number + first_bit, bits);
