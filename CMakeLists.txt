@@ -66,7 +66,7 @@ endif()
 
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(kiln_command EXCLUDE_FROM_ALL ${command_sources})
-set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln)
+set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME command)
 target_include_directories(kiln_command PRIVATE src)
 target_link_libraries(kiln_command PRIVATE kiln_static)
 
@@ -76,6 +76,7 @@ endif()
 
 if(KILN_TESTS)
   enable_testing()
+  add_subdirectory(tests/runtime)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
   foreach(source ${test_sources})
     get_filename_component(name ${source} NAME_WE)

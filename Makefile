@@ -8,7 +8,7 @@ CONFIGURE := cmake -S . -DKILN_TESTS=$(CMOCKA) -DKILN_WERROR=$(or $(WERROR),OFF)
 
 C_FILES := $(shell git ls-files '*.c' '*.h' 2>/dev/null)
 TIDY_STAMPS := $(patsubst %.c,build/lint/%.ok,$(filter %.c,$(C_FILES)))
-TIDY_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iinclude -Isrc \
+TIDY_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iinclude -Isrc -isystem $(dir $(shell command -v ptxas))../include \
   -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 .PHONY: build demo test sanitize lint format clean

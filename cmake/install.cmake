@@ -7,7 +7,7 @@ endif()
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(TARGETS kiln_command)
+install(TARGETS kiln_command EXPORT kiln)
 install(TARGETS kiln_static EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(KILN_SHARED)
   install(TARGETS kiln_shared EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -1,4 +1,4 @@
-# find_package(kiln) gives the targets kiln::kiln, the shared library, and kiln::static.
+# find_package(kiln) gives kiln::kiln, the shared library, kiln::static and kiln::command.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/kiln-targets.cmake)

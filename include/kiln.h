@@ -70,6 +70,7 @@ enum {
   KILN_NO_LINE_INFO = 1 << 3,
   KILN_VERIFY = 1 << 4,         // check the IR after each pass; also KILN_VERIFY=1
   KILN_KEEP_IR = 1 << 5,        // fill KilnKernel's `ir`
+  KILN_KEEP_REPORT = 1 << 6,    // fill its `report`, which kiln_inspect needs
   KILN_ALLOW_OVERFLOW = 1 << 8, // KILN_DEBUG adds no assertions against integer overflow
 };
 
@@ -165,8 +166,9 @@ typedef struct {
 // Read-only. All that it points to lives until kiln_kernel_free.
 typedef struct {
   const char *name, *target;
-  const char *code; // PTX, or the target's own assembly
-  const char *ir;   // the final tile IR with KILN_KEEP_IR, else NULL
+  const char *code;   // PTX, or the target's own assembly
+  const char *ir;     // the final tile IR with KILN_KEEP_IR, else NULL
+  const char *report; // with KILN_KEEP_REPORT, else NULL
   const KilnParameter *parameters;
   const KilnRemark *remarks;
   int parameter_count, argument_count, remark_count;
@@ -210,6 +212,24 @@ typedef struct {
 KILN_API KilnError *kiln_assemble(const KilnKernel *kernel, const KilnToolchain *toolchain,
                                   const KilnBinary **binary);
 KILN_API void kiln_binary_free(const KilnBinary *binary);
+
+// Seeing inside. The caller gives the results to `free`.
+
+// One HTML page that needs no other file. It has registers and spills if there is an assembler.
+KILN_API KilnError *kiln_inspect(const KilnKernel *kernel, const KilnToolchain *toolchain,
+                                 char **page);
+
+typedef enum { KILN_DRAW_TEXT, KILN_DRAW_COLOURED_TEXT, KILN_DRAW_SVG } KilnDrawing;
+
+typedef struct {
+  const char *layout; // in Gluon, such as "BlockedLayout([1, 4], [8, 4], [4, 1], [1, 0])"
+  const int64_t *shape;
+  int rank;
+  KilnScalar element; // of a buffer in shared memory
+} KilnTile;
+
+KILN_API KilnError *kiln_draw_layout(const KilnTile *tile, const KilnOptions *options,
+                                     KilnDrawing drawing, char **picture);
 
 // Devices.
 

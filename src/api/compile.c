@@ -4,6 +4,7 @@
 
 #include "api/passes.h"
 #include "api/targets.h"
+#include "inspect/inspect.h"
 #include "lang/lang.h"
 #include "runtime/error.h"
 #include "runtime/files.h"
@@ -116,12 +117,16 @@ static void translate(Context *ctx, void *state) {
   build_kernel(kernel, c->program);
   if (c->request->after_front_end) c->request->after_front_end(c->request->user);
 
-  Text code = {.ctx = ctx}, ir = {.ctx = ctx};
+  Text code = {.ctx = ctx}, ir = {.ctx = ctx}, report = {.ctx = ctx};
   run_passes(kernel, &code);
   c->description = describe_kernel(kernel, text_string(&code));
   if (c->request->flags & KILN_KEEP_IR) {
     print_kernel(&ir, kernel);
     c->description.ir = text_string(&ir);
+  }
+  if (c->request->flags & KILN_KEEP_REPORT) {
+    write_report(&report, kernel, c->description.code);
+    c->description.report = text_string(&report);
   }
 }
 

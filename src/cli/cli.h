@@ -17,13 +17,15 @@ enum { STATUS_FAILED = 1, STATUS_USAGE = 2 };
 typedef struct {
   char **words; // that are not options
   int word_count;
-  const char *signature, *emit, *output, *grid, *shape, *name;
+  const char *signature, *emit, *output, *grid, *shape, *dtype, *name;
   KilnOptions options;
   bool verbose;
 } Request;
 
 void compile_command(const Request *request);
 void run_command(const Request *request);
+void inspect_command(const Request *request);
+void layout_command(const Request *request);
 
 // The kernel that the first word names, as FILE.py:KERNEL.
 KilnSource requested_source(const Request *request);

@@ -1,4 +1,4 @@
-// compile_command.c: `kiln compile`.
+// compile_command.c: `kiln compile` and `kiln inspect`.
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,6 +34,8 @@ static void report(const KilnKernel *kernel) {
 }
 
 static const KilnKernel *compile_for(const Request *request, const char *target, unsigned flags) {
+  if (request->word_count > 1)
+    quit(STATUS_USAGE, "name one kernel, and not \"%s\" too", request->words[1]);
   KilnSource source = requested_source(request);
   KilnOptions options = request->options;
   options.target = target;
@@ -84,12 +86,16 @@ void compile_command(const Request *request) {
     const char *name;
     void (*write)(const Request *request);
   } forms[] = {{"ptx", write_ptx}, {"ir", write_ir}, {"cubin", write_cubin}, {"c", write_c}};
-  if (request->word_count > 1)
-    quit(STATUS_USAGE, "`kiln compile` takes one kernel, but got \"%s\" too", request->words[1]);
   for (int i = 0; i < COUNT_OF(forms); i++) {
     if (strcmp(forms[i].name, request->emit ? request->emit : "ptx") != 0) continue;
     forms[i].write(request);
     return;
   }
   quit(STATUS_USAGE, "--emit takes ir, ptx, cubin or c, not \"%s\"", request->emit);
+}
+
+void inspect_command(const Request *request) {
+  char *page;
+  check(kiln_inspect(compile_for(request, request->options.target, KILN_KEEP_REPORT), NULL, &page));
+  save_file(request->output, page, strlen(page));
 }

@@ -9,6 +9,9 @@
 static const char help[] =
     "usage: kiln compile FILE.py:KERNEL --signature ITEMS [--emit FORM] [-o OUT] [OPTIONS]\n"
     "       kiln run FILE.py:KERNEL --grid X[,Y,Z] NAME=VALUE... [OPTIONS]\n"
+    "       kiln inspect FILE.py:KERNEL --signature ITEMS [-o OUT.html] [OPTIONS]\n"
+    "       kiln layout EXPR --shape M,N [--dtype fp16] [--emit text|svg] [-o OUT] [--target "
+    "NAME]\n"
     "\n"
     "  --signature ITEMS  one for each parameter: '*fp32:16, i32, tensordesc<fp16[128,64]>, 1024'\n"
     "                     (\":16\" promises divisibility, and a literal is a constexpr)\n"
@@ -37,6 +40,8 @@ typedef struct {
 static const Subcommand subcommands[] = {
     {"compile", compile_command, KERNEL_OPTIONS "--verbose --emit -o --name "},
     {"run", run_command, KERNEL_OPTIONS "--grid "},
+    {"inspect", inspect_command, KERNEL_OPTIONS "--verbose -o "},
+    {"layout", layout_command, " --shape --dtype --emit -o --target --num-warps --num-ctas "},
 };
 
 int parse_extents(const char *text, const char *what, int64_t *extents, int most) {
@@ -66,6 +71,7 @@ static void set_option(Request *r, const char *name, const char *value) {
       {"-o", .text = &r->output},
       {"--grid", .text = &r->grid},
       {"--shape", .text = &r->shape},
+      {"--dtype", .text = &r->dtype},
       {"--name", .text = &r->name},
       {"--target", .text = &r->options.target},
       {"--num-warps", .number = &r->options.warps},

@@ -16,11 +16,11 @@ typedef struct {
   bool failed;
 } ByteWriter;
 
-void put_bytes(ByteWriter *writer, const void *bytes, size_t size);
-void put_number(ByteWriter *writer, uint32_t number);
-void put_block(ByteWriter *writer, const void *bytes, size_t size); // with its size
-void put_string(ByteWriter *writer, const char *string);            // may be NULL
-void put_checksum(ByteWriter *writer);
+void stow_bytes(ByteWriter *writer, const void *bytes, size_t size);
+void stow_number(ByteWriter *writer, uint32_t number);
+void stow_block(ByteWriter *writer, const void *bytes, size_t size); // with its size
+void stow_string(ByteWriter *writer, const char *string);            // may be NULL
+void stow_checksum(ByteWriter *writer);
 
 typedef struct {
   const char *next;
@@ -30,9 +30,9 @@ typedef struct {
 
 // Fails unless the record starts with the string `tag` and ends in the right checksum.
 ByteReader open_record(const void *bytes, size_t size, const char *tag);
-uint32_t take_number(ByteReader *reader);
+uint32_t unstow_number(ByteReader *reader);
 // Results point into the record.
-const void *take_block(ByteReader *reader, size_t *size);
-const char *take_string(ByteReader *reader);
+const void *unstow_block(ByteReader *reader, size_t *size);
+const char *unstow_string(ByteReader *reader);
 
 #endif

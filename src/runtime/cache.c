@@ -30,9 +30,9 @@ static bool entry_path(const Cache *cache, const Digest *key, Path *path) {
 static bool read_entry(const ByteWriter *entry, const Digest *key, ByteWriter *value) {
   ByteReader in = open_record(entry->bytes, entry->size, ENTRY_TAG);
   size_t key_size, size;
-  const void *found = take_block(&in, &key_size), *bytes = take_block(&in, &size);
+  const void *found = unstow_block(&in, &key_size), *bytes = unstow_block(&in, &size);
   if (in.failed || key_size != sizeof *key || memcmp(found, key, sizeof *key) != 0) return false;
-  put_bytes(value, bytes, size);
+  stow_bytes(value, bytes, size);
   return !value->failed;
 }
 
@@ -59,10 +59,10 @@ void cache_put(const Cache *cache, const Digest *key, const void *value, size_t 
   Path path;
   if (!entry_path(cache, key, &path)) return;
   ByteWriter entry = {0};
-  put_string(&entry, ENTRY_TAG);
-  put_block(&entry, key, sizeof *key);
-  put_block(&entry, value, size);
-  put_checksum(&entry);
+  stow_string(&entry, ENTRY_TAG);
+  stow_block(&entry, key, sizeof *key);
+  stow_block(&entry, value, size);
+  stow_checksum(&entry);
   make_parents(&path);
   if (!entry.failed) kiln_error_free(replace_file(path.text, entry.bytes, entry.size));
   free(entry.bytes);

@@ -21,7 +21,7 @@ static KilnError *read_to_end(int file, const char *path, size_t limit, ByteWrit
     ssize_t got = read(file, chunk, sizeof chunk);
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) return errno_error(errno, "cannot read %s", path);
-    put_bytes(contents, chunk, (size_t)got);
+    stow_bytes(contents, chunk, (size_t)got);
     if (contents->failed) return memory_error();
     if (contents->size > limit)
       return new_error(KILN_ERROR_PROGRAM, "%s is larger than the limit of %zu MB", path,

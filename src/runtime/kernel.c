@@ -42,37 +42,37 @@ void kiln_kernel_free(const KilnKernel *kernel) {
 }
 
 static void put_parameter(ByteWriter *out, const KilnParameter *p) {
-  put_string(out, p->name ? p->name : "");
+  stow_string(out, p->name ? p->name : "");
   int numbers[] = {p->kind,     p->argument,          p->element, p->dim,
                    p->map.rank, p->map.swizzle_bytes, p->is_read, p->is_written};
-  for (int i = 0; i < COUNT_OF(numbers); i++) put_number(out, numbers[i]);
-  for (int i = 0; i < KILN_MAX_RANK; i++) put_number(out, p->map.box[i]);
+  for (int i = 0; i < COUNT_OF(numbers); i++) stow_number(out, numbers[i]);
+  for (int i = 0; i < KILN_MAX_RANK; i++) stow_number(out, p->map.box[i]);
 }
 
 static void put_kernel(ByteWriter *out, const KilnKernel *k) {
-  const char *strings[] = {k->name, k->target, k->code, k->ir};
+  const char *strings[] = {k->name, k->target, k->code, k->ir, k->report};
   int numbers[] = {
       k->threads,       k->shared_bytes,      k->cluster_blocks ? k->cluster_blocks : 1,
       k->scratch_bytes, k->scratch_alignment, k->parameter_count,
       k->remark_count};
-  for (int i = 0; i < COUNT_OF(strings); i++) put_string(out, strings[i]);
-  for (int i = 0; i < COUNT_OF(numbers); i++) put_number(out, numbers[i]);
+  for (int i = 0; i < COUNT_OF(strings); i++) stow_string(out, strings[i]);
+  for (int i = 0; i < COUNT_OF(numbers); i++) stow_number(out, numbers[i]);
   for (int i = 0; i < k->parameter_count; i++) put_parameter(out, &k->parameters[i]);
   for (int i = 0; i < k->remark_count; i++) {
-    put_string(out, k->remarks[i].path);
-    put_string(out, k->remarks[i].text);
-    put_number(out, k->remarks[i].line);
+    stow_string(out, k->remarks[i].path);
+    stow_string(out, k->remarks[i].text);
+    stow_number(out, k->remarks[i].line);
   }
 }
 
 static int take_between(ByteReader *in, int least, int most) {
-  int number = (int)take_number(in);
+  int number = (int)unstow_number(in);
   if (number < least || number > most) in->failed = true;
   return in->failed ? least : number;
 }
 
 static const char *take_text(ByteReader *in) {
-  const char *text = take_string(in);
+  const char *text = unstow_string(in);
   if (!text) in->failed = true;
   return text;
 }
@@ -95,7 +95,8 @@ static KilnError *take_kernel(ByteReader *in, KilnKernel *k) {
   k->name = take_text(in);
   k->target = take_text(in);
   k->code = take_text(in);
-  k->ir = take_string(in);
+  k->ir = unstow_string(in);
+  k->report = unstow_string(in);
   k->threads = take_between(in, 1, MAX_THREADS);
   k->shared_bytes = take_between(in, 0, INT32_MAX);
   k->cluster_blocks = take_between(in, 1, MAX_CLUSTER);
@@ -115,7 +116,7 @@ static KilnError *take_kernel(ByteReader *in, KilnKernel *k) {
       k->argument_count = parameters[i].argument + 1;
   }
   for (int i = 0; i < k->remark_count; i++) {
-    remarks[i].path = take_string(in);
+    remarks[i].path = unstow_string(in);
     remarks[i].text = take_text(in);
     remarks[i].line = take_between(in, 0, INT32_MAX);
   }
@@ -151,9 +152,9 @@ KilnError *kiln_import(const KilnKernel *description, const KilnKernel **kernel)
 KilnError *kiln_serialize(const KilnKernel *kernel, void **bytes, size_t *size) {
   const OwnedKernel *owned = (const OwnedKernel *)kernel;
   ByteWriter out = {0};
-  put_string(&out, KERNEL_TAG);
-  put_bytes(&out, owned->fields, owned->field_bytes);
-  put_checksum(&out);
+  stow_string(&out, KERNEL_TAG);
+  stow_bytes(&out, owned->fields, owned->field_bytes);
+  stow_checksum(&out);
   if (out.failed) free(out.bytes);
   *bytes = out.failed ? NULL : out.bytes;
   *size = out.failed ? 0 : out.size;
@@ -167,7 +168,7 @@ KilnError *kiln_deserialize(const void *bytes, size_t size, const KilnKernel **k
     return new_error(KILN_ERROR_USAGE, "the bytes are damaged, or not of the format \"%s\"",
                      KERNEL_TAG);
   ByteWriter fields = {0};
-  put_bytes(&fields, in.next, in.left);
+  stow_bytes(&fields, in.next, in.left);
   return adopt_fields(fields, kernel);
 }
 

@@ -39,7 +39,7 @@ static void collect_output(int from, int64_t deadline, ByteWriter *output) {
     char chunk[4096];
     ssize_t got = read(from, chunk, sizeof chunk);
     if (got == 0 || (got < 0 && errno != EINTR)) return;
-    if (got > 0 && output->size < MAX_OUTPUT_BYTES) put_bytes(output, chunk, (size_t)got);
+    if (got > 0 && output->size < MAX_OUTPUT_BYTES) stow_bytes(output, chunk, (size_t)got);
   }
 }
 
@@ -77,7 +77,7 @@ KilnError *run_program(const char *const *command, int seconds, ByteWriter *outp
     return new_error(KILN_ERROR_ASSEMBLER,
                      "%s did not finish within %d s\nhint: KILN_PTXAS_TIMEOUT sets the limit",
                      command[0], seconds);
-  put_bytes(output, "", 0);
+  stow_bytes(output, "", 0);
   if (output->failed) return memory_error();
   if (WIFSIGNALED(status))
     return new_error(KILN_ERROR_ASSEMBLER, "%s was ended by signal %d\n%s", command[0],

@@ -40,10 +40,10 @@ static KilnError *start_command(Command *command, const Ptxas *ptxas, const PtxH
 static KilnError *cache_key(const Ptxas *ptxas, const Command *command, const char *code,
                             Digest *key) {
   ByteWriter inputs = {0};
-  put_string(&inputs, "kiln cubin 1");
-  put_block(&inputs, &ptxas->identity, sizeof ptxas->identity);
-  for (int i = 1; i < command->count; i++) put_string(&inputs, command->words[i]);
-  put_string(&inputs, code);
+  stow_string(&inputs, "kiln cubin 1");
+  stow_block(&inputs, &ptxas->identity, sizeof ptxas->identity);
+  for (int i = 1; i < command->count; i++) stow_string(&inputs, command->words[i]);
+  stow_string(&inputs, code);
   if (!inputs.failed) *key = sha256(inputs.bytes, inputs.size);
   free(inputs.bytes);
   return inputs.failed ? memory_error() : NULL;
@@ -61,8 +61,8 @@ static KilnError *assemble_file(const Ptxas *ptxas, Command command, const Path 
   if (!error && (cubin.size < sizeof ELF_MAGIC || memcmp(cubin.bytes, ELF_MAGIC, 4) != 0))
     error = new_error(KILN_ERROR_ASSEMBLER, "%s wrote no cubin\n%s", ptxas->path.text, log.bytes);
   if (!error) {
-    put_block(fields, cubin.bytes, cubin.size);
-    put_string(fields, log.bytes);
+    stow_block(fields, cubin.bytes, cubin.size);
+    stow_string(fields, log.bytes);
   }
   free(log.bytes);
   free(cubin.bytes);
@@ -100,8 +100,8 @@ static int figure_before(const char *log, const char *label) {
 
 static bool read_fields(const ByteWriter *fields, KilnBinary *binary) {
   ByteReader in = {.next = fields->bytes, .left = fields->size};
-  binary->bytes = take_block(&in, &binary->size);
-  binary->log = take_string(&in);
+  binary->bytes = unstow_block(&in, &binary->size);
+  binary->log = unstow_string(&in);
   if (!binary->log) return false;
   binary->registers = figure_before(binary->log, " registers");
   binary->spill_bytes = figure_before(binary->log, " bytes spill stores");
