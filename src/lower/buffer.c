@@ -184,6 +184,8 @@ void lower_buffer_scatter(Lowering *l, const Node *node) {
   Indexing x = start_indexing(l, node);
   const Value *mask = operand(node, 2), *value = operand(node, 3);
   Term *owner = block_owner_predicate(l, value->type->layout);
+  bool returns = node->results.count && l->uses[result(node, 0)->id];
+  Term **old = returns ? define_terms(l, result(node, 0)) : NULL;
   EACH_REGISTER (reg, l, value->type) {
     Term *when = term_and(l->thread, owner, inside_predicate(l, value->type, reg));
     if (mask) when = term_and(l->thread, when, terms_of(l, mask)[reg]);
@@ -195,6 +197,7 @@ void lower_buffer_scatter(Lowering *l, const Node *node) {
                          .parts = &element,
                          .access.scope = SCOPE_BLOCK};
     if (node->attributes.mode == ATOMIC_NONE) store_shared(l, address, when, 1, &element);
-    else l->target->atomic(l, &transfer, node->attributes.mode, value->type->element, NULL, false);
+    else l->target->atomic(l, &transfer, node->attributes.mode, value->type->element, NULL, old);
+    if (old) old[reg] = transfer.parts[0];
   }
 }

@@ -1,41 +1,8 @@
 // copy.c: copies from global to shared memory that threads start and do not wait for (cp.async).
+#include "lower/buffer.h"
 #include "target/nvidia/async.h"
 
 enum { MIN_COPY_BYTES = 4, MAX_COPY_BYTES = 16 };
-
-// The layout with each basis turned from an index into an offset in the buffer.
-static Layout offsets_layout(const Layout *layout, const SharedLayout *shared) {
-  Layout offsets = *layout;
-  for (Level level = 0; level < LEVEL_COUNT; level++)
-    for (int i = 0; i < layout->level[level].count; i++)
-      offsets.level[level].basis[i] = apply_bases(&shared->offsets, layout->level[level].basis[i]);
-  return offsets;
-}
-
-// Does each aligned run of `width` registers lie side by side in the buffer?
-static bool is_contiguous(const Layout *offsets, const SharedLayout *shared, int width) {
-  uint32_t others = shared->origin;
-  for (Level level = 0; level < LEVEL_COUNT; level++)
-    for (int i = 0; i < offsets->level[level].count; i++) {
-      uint32_t basis = offsets->level[level].basis[i];
-      if (level != LEVEL_REGISTER || 1 << i >= width) others |= basis;
-      else if (basis != UINT32_C(1) << i) return false;
-    }
-  for (int i = 0; i < shared->padding_count; i++)
-    others |= (uint32_t)(shared->padding[i].interval | shared->padding[i].elements);
-  return others % (uint32_t)width == 0;
-}
-
-static Term *element_address(Lowering *l, const Value *buffer, Term *offset) {
-  Thread *t = l->thread;
-  const SharedLayout *shared = buffer->type->shared;
-  Term *padded = offset;
-  for (int i = 0; i < shared->padding_count; i++) {
-    Term *gaps = term_with(t, T_DIV, offset, shared->padding[i].interval);
-    padded = term_add(t, padded, term_with(t, T_MUL, gaps, shared->padding[i].elements));
-  }
-  return term_add(t, term_of(l, buffer), term_with(t, T_MUL, padded, element_bytes(buffer->type)));
-}
 
 static void start_copy(Lowering *l, const Node *node, Term *when, Term *to, Term *from, Term *mask,
                        int bytes) {
@@ -62,22 +29,20 @@ static void copy_now(Lowering *l, const Node *node, Term *when, Term *to, Term *
 }
 
 void ptx_lower_copy_async(Lowering *l, const Node *node) {
-  Thread *t = l->thread;
   const Value *pointers = operand(node, 0), *mask = operand(node, 1), *buffer = operand(node, 2);
   const Type *type = pointers->type;
-  const SharedLayout *shared = buffer->type->shared;
-  Layout offsets = offsets_layout(type->layout, shared);
-  int size = element_bytes(buffer->type);
-  int width = max_int(min_int(node->attributes.access.vector, MAX_COPY_BYTES / size), 1);
-  while (width > 1 && !is_contiguous(&offsets, shared, width)) width /= 2;
-  Term *own = thread_part(l, &offsets), *is_owner = owner_predicate(l, type->layout);
+  if (reaches_other_blocks(type->layout, buffer->type->shared))
+    fail(l->ctx, node->at, "an asynchronous copy cannot write another CTA's shared memory");
+  int width = max_int(
+      min_int(node->attributes.access.vector, buffer_vector(buffer->type, type->layout)), 1);
+  int bytes = width * element_bytes(buffer->type);
+  Term *is_owner = block_owner_predicate(l, type->layout);
   EACH_REGISTER (reg, l, type) {
     if (reg % width) continue;
-    uint32_t offset = shared->origin ^ apply_bases(&offsets.level[LEVEL_REGISTER], (uint32_t)reg);
-    (width * size < MIN_COPY_BYTES ? copy_now : start_copy)(
-        l, node, term_and(t, is_owner, inside_predicate(l, type, reg)),
-        element_address(l, buffer, term_with(t, T_XOR, own, offset)), terms_of(l, pointers)[reg],
-        mask ? terms_of(l, mask)[reg] : NULL, width * size);
+    (bytes < MIN_COPY_BYTES ? copy_now : start_copy)(
+        l, node, term_and(l->thread, is_owner, inside_predicate(l, type, reg)),
+        buffer_address(l, buffer, type->layout, reg), terms_of(l, pointers)[reg],
+        mask ? terms_of(l, mask)[reg] : NULL, bytes);
   }
 }
 

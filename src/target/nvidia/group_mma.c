@@ -124,6 +124,24 @@ static bool is_all_zero(Lowering *l, const Value *tile) {
   return true;
 }
 
+static bool is_in_own_block(const Product *p, int side) {
+  const SharedLayout *shared = p->shared[side].layout;
+  const Layout *acc = p->acc->layout;
+  uint32_t dividing = 0;
+  for (int bit = 0; bit < shared->blocks.count; bit++) {
+    if (shared->blocks.basis[bit] && dim_mask(&shared->dims, !side) >> bit & 1) return false;
+    dividing |= shared->blocks.basis[bit];
+  }
+  for (Level level = 0; level < LEVEL_COUNT; level++)
+    for (int i = 0; i < acc->level[level].count; i++) {
+      int outer = coordinate(&acc->dims, acc->level[level].basis[i], side);
+      uint32_t own = level == LEVEL_BLOCK ? UINT32_C(1) << i & dividing : 0;
+      if (apply_bases(&shared->blocks, (uint32_t)outer << dim_shift(&shared->dims, side)) != own)
+        return false;
+    }
+  return true;
+}
+
 static void match_operand(Product *p, int side) {
   const Type *buffer = side ? p->b : p->a;
   p->shared[side] = match_shared_matrix(p->l, buffer, side, p->node->at);
@@ -132,6 +150,9 @@ static void match_operand(Product *p, int side) {
          "a warpgroup product reads %s only with K as the fastest dimension, and operand %c has "
          "it as the slowest\nhint: keep the operand transposed in shared memory, and permute it",
          scalar_info[buffer->element].dtype_name, "ab"[side]);
+  if (!is_in_own_block(p, side))
+    fail(p->l->ctx, p->node->at, "operand %c is not divided among the CTAs as the accumulator is",
+         "ab"[side]);
   if (!side && p->shared[side].max_extent < ROWS)
     fail(p->l->ctx, p->node->at, "operand a of a warpgroup product needs 64 evenly spaced rows");
 }
@@ -197,12 +218,16 @@ static void fence_registers(const Product *p) {
 static Term *warpgroup_base(const Product *p, int side) {
   Lowering *l = p->l;
   const Layout *acc = p->acc->layout;
-  Bases steps = {.count = 2};
-  for (int i = 2; i < acc->level[LEVEL_WARP].count; i++) {
-    int outer = coordinate(&acc->dims, acc->level[LEVEL_WARP].basis[i], side);
-    add_basis(&steps, matrix_step(&p->shared[side], outer, 0));
-  }
-  Term *start = apply_bases_to(l, &steps, warp_number(l));
+  Layout steps = {0};
+  for (Level level = LEVEL_WARP; level < LEVEL_COUNT; level++)
+    for (int i = 0; i < acc->level[level].count; i++) {
+      int outer = coordinate(&acc->dims, acc->level[level].basis[i], side);
+      bool is_within = level == LEVEL_WARP && i < 2;
+      add_basis(&steps.level[level], is_within ? 0 : matrix_step(&p->shared[side], outer, 0));
+    }
+  Term *start = term_add(
+      l->thread, apply_bases_to(l, &steps.level[LEVEL_WARP], warp_number(l)),
+      apply_bases_to(l, &steps.level[LEVEL_BLOCK], l->target->special(l, SPECIAL_BLOCK, 0)));
   return descriptor_address(l, term_add(l->thread, term_of(l, operand(p->node, side)), start));
 }
 

@@ -24,6 +24,7 @@ static bool is_additive(const SharedMatrix *m) {
   uint32_t used = plain_bytes(m, m->layout->origin);
   if (used % UNIT_BYTES) return false;
   for (int i = 0; i < m->layout->offsets.count; i++) {
+    if (m->layout->blocks.basis[i] && !m->layout->offsets.basis[i]) continue;
     uint32_t step = plain_bytes(m, m->layout->offsets.basis[i]);
     if (!is_power_of_two(step) || used & step) return false;
     used |= step;

@@ -1,0 +1,1 @@
+"""AMD's chips need nothing from the host."""

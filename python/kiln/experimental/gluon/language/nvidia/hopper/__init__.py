@@ -1,0 +1,49 @@
+"""What Hopper has."""
+
+# ruff: noqa: F401, F811
+
+from __future__ import annotations
+
+from kiln.language._native import Handle, library_names, native
+
+from ..ampere import async_copy, mma_v2
+from . import cluster, mbarrier, tma
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+__getattr__ = library_names(__name__)
+
+
+class warpgroup_mma_accumulator(Handle):
+    """The result of a product that may still be in flight."""
+
+
+@native
+def fence_async_shared(cluster: Any = False) -> Any:
+    """Orders ordinary accesses before the copy engine's and the tensor cores'."""
+
+
+@native
+def warpgroup_mma(
+    a: Any,
+    b: Any,
+    acc: Any,
+    *,
+    use_acc: Any = True,
+    precision: Any = None,
+    max_num_imprecise_acc: Any = None,
+    is_async: Any = False,
+) -> Any:
+    """`a @ b + acc`, with `b` in shared memory. With `is_async` the result needs a wait."""
+
+
+@native
+def warpgroup_mma_init(value: Any) -> Any:
+    """A tensor as an accumulator in flight, to start a loop with."""
+
+
+@native
+def warpgroup_mma_wait(num_outstanding: Any = 0, deps: Any = None) -> Any:
+    """Waits until at most `num_outstanding` products are in flight, and returns `deps`."""

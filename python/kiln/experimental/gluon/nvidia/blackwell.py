@@ -1,0 +1,5 @@
+"""What the host makes for Blackwell."""
+
+from .hopper import TensorDescriptor
+
+__all__ = ["TensorDescriptor"]

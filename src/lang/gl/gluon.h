@@ -1,0 +1,101 @@
+// gluon.h: what the files of Gluon's builtins share. The list of modules is in modules.c.
+#ifndef KILN_LANG_GL_GLUON_H
+#define KILN_LANG_GL_GLUON_H
+
+#include "base/bits.h"
+#include "lang/tl/tensor.h"
+
+#define GLUON "experimental.gluon.language"
+
+// named_layout.c
+
+typedef enum {
+  NAMED_AUTO,
+  NAMED_COALESCED,
+  NAMED_BLOCKED,
+  NAMED_SLICE,
+  NAMED_LINEAR,
+  NAMED_DOT_OPERAND,
+  NAMED_MMA,
+  NAMED_MFMA,
+  NAMED_WMMA,
+  NAMED_MMA_SHARED, // the first of the shared ones
+  NAMED_SWIZZLED,
+  NAMED_PADDED,
+  NAMED_SHARED_LINEAR,
+  NAMED_NONE,
+} NamedLayout;
+
+NamedLayout named_layout_kind(const Object *object);
+Object *make_named_layout(Evaluator *ev, NamedLayout kind, int count, Object *const *fields);
+int named_layout_rank(Evaluator *ev, Object *named);
+Object *distributed_layout_argument(Evaluator *ev, const Call *call, int index);
+Object *shared_layout_argument(Evaluator *ev, const Call *call, int index);
+extern const BuiltinTable named_layout_table, amd_layout_table;
+
+// layout_fields.c: a named layout's fields. Each fails, naming the field, unless it fits.
+
+_Noreturn void reject_field(Evaluator *ev, const Object *named, const char *field,
+                            const char *expected);
+int integer_field(Evaluator *ev, const Object *named, const char *field);
+int power_field(Evaluator *ev, const Object *named, const char *field); // its logarithm
+void integers_field(Evaluator *ev, const Object *named, const char *field, int count, int *to);
+void powers_field(Evaluator *ev, const Object *named, const char *field, int rank, int *logarithms);
+void order_field(Evaluator *ev, const Object *named, int rank, int *order);
+// Lists of coordinates as indices. What lies beyond `dims` is cut off.
+Bases bases_field(Evaluator *ev, const Object *named, const char *field, const Dims *dims);
+// The smallest tile that holds the coordinates in these fields; the list ends in NULL.
+Dims spanned_dims(Evaluator *ev, const Object *named, int rank, const char *const *fields);
+Object *bases_object(Evaluator *ev, const Bases *bases, const Dims *dims);
+Object *integer_list(Evaluator *ev, int count, const int *integers);
+Object *extents_list(Evaluator *ev, const Dims *dims);
+
+// How a `cga_layout` divides a tile among the blocks of a cluster.
+typedef struct {
+  Dims whole, part; // each block has a part
+  Bases blocks;     // as indices in the whole
+} ClusterSplit;
+
+ClusterSplit split_by_cluster(Evaluator *ev, Object *named, const Dims *dims);
+// The same coordinates, packed for other dimensions of the same rank.
+uint32_t repack_index(const Dims *from, const Dims *to, uint32_t index);
+
+// distributed_layout.c
+
+// What a layout means, whatever warps and blocks the kernel has. It is not an open one.
+Layout linear_layout_of(Evaluator *ev, Object *named, const Dims *dims);
+Object *name_linear_layout(Evaluator *ev, const Layout *layout);
+
+// shared_layout.c
+
+SharedLayout linear_shared_layout_of(Evaluator *ev, Object *named, const Dims *dims);
+Object *name_shared_layout(Evaluator *ev, const SharedLayout *layout);
+
+// tensors.c
+
+// A tile that is known to have a layout, as its IR value.
+Value *laid_out_argument(Evaluator *ev, const Call *call, int index);
+Object *tensor_in_layout(Evaluator *ev, Value *value, Object *named);
+extern const BuiltinTable gluon_tensor_table;
+
+// shared_memory.c
+
+extern const RecordClass shared_memory_class;
+Value *buffer_argument(Evaluator *ev, const Call *call, int index);
+// A view of the same bytes, as a shared memory descriptor.
+Object *slice_buffer(Evaluator *ev, Object *buffer, int dim, int start, int length);
+extern const BuiltinTable shared_memory_table;
+
+// synchronization.c
+
+// NULL for a predicate that always holds.
+Value *predicate_argument(Evaluator *ev, const Call *call, int index);
+Value *mbarrier_argument(Evaluator *ev, const Call *call, int index);
+int count_argument(Evaluator *ev, const Call *call, int index); // not negative
+extern const BuiltinTable role_table, ampere_mbarrier_table, hopper_mbarrier_table,
+    hopper_fence_table, cluster_table;
+
+extern const BuiltinTable async_copy_table, tma_table;                       // copies.c
+extern const BuiltinTable scalar_dot_table, warp_mma_table, warpgroup_table; // products.c
+
+#endif

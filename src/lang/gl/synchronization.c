@@ -1,0 +1,202 @@
+// synchronization.c: roles, and the barriers and fences that an author writes.
+#include "lang/gl/gluon.h"
+
+Value *predicate_argument(Evaluator *ev, const Call *call, int index) {
+  Object *when = tensor_argument(ev, call, index);
+  if (rank_of(when) || !is_integer(when)) reject_argument(ev, call, index, "a scalar condition");
+  Value *holds = cast_to(ev, when, SCALAR_I1)->value;
+  int64_t known;
+  return constant_integer(holds, &known) && known ? NULL : holds;
+}
+
+Value *mbarrier_argument(Evaluator *ev, const Call *call, int index) {
+  require_features(ev->kernel, ev->b->at, FEATURE_MBARRIER, "an mbarrier");
+  Value *buffer = buffer_argument(ev, call, index);
+  const Type *type = buffer->type;
+  if (element_bits(type) != 64 ||
+      shape_elements(&type->shape) != 1 << span_of(&type->shared->blocks).rank ||
+      type->shared->origin)
+    reject_argument(ev, call, index, "an mbarrier: one int64 in shared memory, got by index()");
+  return buffer;
+}
+
+int count_argument(Evaluator *ev, const Call *call, int index) {
+  int count = int_argument(ev, call, index);
+  if (count < 0) reject_argument(ev, call, index, "a count, not below 0");
+  return count;
+}
+
+// Roles.
+
+static void check_partition(Evaluator *ev, const Call *call, const Object *partition) {
+  if (!is_sequence(partition) || partition->count != 2 || !is_sequence(partition->items[1]))
+    reject_argument(ev, call, 0, "a list of pairs of a function and a tuple of its arguments");
+}
+
+static void size_workers(Evaluator *ev, const Call *call, Node *roles) {
+  enum { MAX_PARTITIONS = 32 };
+  int warps[MAX_PARTITIONS], registers[MAX_PARTITIONS] = {0}, count = roles->regions.count - 1;
+  if (ints_argument(ev, call, 1, warps, MAX_PARTITIONS) != count)
+    reject_argument(ev, call, 1, "one count for each worker partition");
+  if (!is_none(call->args[2]) && ints_argument(ev, call, 2, registers, MAX_PARTITIONS) != count)
+    reject_argument(ev, call, 2, "one count for each worker partition");
+  for (int i = 0; i < count; i++) {
+    if (warps[i] < 1 || warps[i] > 32 || !is_power_of_two((uint64_t)warps[i]))
+      reject_argument(ev, call, 1, "powers of two, up to 32");
+    if (registers[i] < 0 || registers[i] > 256) reject_argument(ev, call, 2, "counts up to 256");
+    region(roles, i + 1)->warps = warps[i];
+    region(roles, i + 1)->registers = registers[i];
+  }
+}
+
+static Object *warp_specialize(Evaluator *ev, const Call *call) {
+  Object *partitions = call->args[0];
+  if (!is_sequence(partitions) || !partitions->count) check_partition(ev, call, none_object(ev));
+  if (ev->kernel->chip->vendor != VENDOR_NVIDIA)
+    REJECT(ev, "warp_specialize is not available on %s", ev->kernel->chip->name);
+  for (const Region *outer = ev->b->region; outer->owner; outer = outer->owner->parent)
+    if (outer->owner->op == OP_ROLES) REJECT(ev, "warp_specialize cannot be nested");
+  Node *roles = build_node(ev->b, OP_ROLES, 0, NULL);
+  for (int i = 0; i < partitions->count; i++) {
+    check_partition(ev, call, partitions->items[i]);
+    add_region(ev->kernel, roles);
+  }
+  size_workers(ev, call, roles);
+  Object *returned = NULL;
+  for (int i = 0; i < partitions->count; i++) {
+    Object *function = partitions->items[i]->items[0], *arguments = partitions->items[i]->items[1];
+    Object *own =
+        call_in_region(ev, region(roles, i), function, arguments->count, arguments->items);
+    Values yielded = {0};
+    if (i == 0) flatten_object(ev, returned = own, &yielded);
+    Builder inside = builder_in(ev->b, region(roles, i));
+    build_node(&inside, OP_YIELD, yielded.count, yielded.items);
+    for (int v = 0; v < yielded.count; v++) add_result(ev->kernel, roles, yielded.items[v]->type);
+  }
+  Value *const *results = roles->results.items;
+  return rebuild_object(ev, returned, &results);
+}
+
+static Object *num_warps(Evaluator *ev, const Call *call) {
+  (void)call;
+  return integer_object(ev, warps_at(ev->kernel, ev->b->region));
+}
+
+static Object *barrier(Evaluator *ev, const Call *call) {
+  Node *node = build_node(ev->b, OP_BARRIER, 0, NULL);
+  if (call->count && bool_argument(ev, call, 0)) node->attributes.flags = FLAG_CLUSTER;
+  return NULL;
+}
+
+static const Builtin role_builtins[] = {
+    {"warp_specialize(functions_and_args, worker_num_warps, worker_num_regs=None)", warp_specialize,
+     0},
+    {"num_warps()", num_warps, 0},
+    {"thread_barrier()", barrier, 0},
+    {"barrier(*, cluster=False)", barrier, 0},
+};
+
+const BuiltinTable role_table = {GLUON, BUILTINS(role_builtins), NULL};
+
+// Mbarriers.
+
+static Object *mbarrier_layout(Evaluator *ev, const Call *call) {
+  Object *one = integer_object(ev, 1);
+  return make_named_layout(ev, NAMED_SWIZZLED,
+                           OBJECTS(one, one, one, integer_list(ev, 1, (int[]){0}), call->args[0]));
+}
+
+static Object *cluster_mbarrier_layout(Evaluator *ev, const Call *call) {
+  int bits = log2_floor((uint64_t)count_argument(ev, call, 0)), paired = bool_argument(ev, call, 1);
+  Objects bases = {0};
+  for (int bit = 0; bit < bits; bit++)
+    PUSH(ev->ctx, bases, integer_list(ev, 1, (int[]){1 << bit >> paired}));
+  return call_named(ev, GLUON ".nvidia.ampere.mbarrier.MBarrierLayout",
+                    OBJECTS(list_object(ev, bases.count, bases.items)));
+}
+
+static Object *mbarrier_init(Evaluator *ev, const Call *call) {
+  Node *init = build_node(ev->b, OP_MBARRIER_INIT, OPERANDS(mbarrier_argument(ev, call, 0)));
+  init->attributes.number = count_argument(ev, call, 1);
+  return NULL;
+}
+
+static Object *mbarrier_invalidate(Evaluator *ev, const Call *call) {
+  Value *mbarrier = mbarrier_argument(ev, call, 0);
+  build_node(ev->b, OP_MBARRIER_INVALIDATE, OPERANDS(mbarrier));
+  return NULL;
+}
+
+// Buffers stay live while copies into them are in flight, so `deps` has nothing left to say.
+static Object *mbarrier_wait(Evaluator *ev, const Call *call) {
+  Value *mbarrier = mbarrier_argument(ev, call, 0);
+  Object *phase = tensor_argument(ev, call, 1);
+  if (rank_of(phase) || !is_integer(phase)) reject_argument(ev, call, 1, "an integer scalar");
+  Value *parity = cast_to(ev, phase, SCALAR_I32)->value, *when = predicate_argument(ev, call, 2);
+  build_node(ev->b, OP_MBARRIER_WAIT, OPERANDS(mbarrier, when, parity));
+  return NULL;
+}
+
+static Object *mbarrier_arrive(Evaluator *ev, const Call *call) {
+  Value *mbarrier = mbarrier_argument(ev, call, 0), *when = predicate_argument(ev, call, 2);
+  Node *arrive = build_node(ev->b, OP_MBARRIER_ARRIVE, OPERANDS(mbarrier, when));
+  arrive->attributes.number = count_argument(ev, call, 1);
+  if (bool_argument(ev, call, 3)) arrive->attributes.flags = FLAG_EACH_WARP;
+  return NULL;
+}
+
+static Object *mbarrier_expect(Evaluator *ev, const Call *call) {
+  require_features(ev->kernel, ev->b->at, FEATURE_TMA, "mbarrier.expect");
+  Value *mbarrier = mbarrier_argument(ev, call, 0), *when = predicate_argument(ev, call, 2);
+  Node *expect = build_node(ev->b, OP_MBARRIER_EXPECT, OPERANDS(mbarrier, when));
+  expect->attributes.number = count_argument(ev, call, is_none(call->args[3]) ? 1 : 3);
+  return NULL;
+}
+
+static Object *proxy_fence(Evaluator *ev, const Call *call) {
+  require_features(ev->kernel, ev->b->at, FEATURE_TMA, call->name);
+  Node *fence = build_node(ev->b, OP_PROXY_FENCE, 0, NULL);
+  if (!call->count || bool_argument(ev, call, 0)) fence->attributes.flags = FLAG_CLUSTER;
+  return NULL;
+}
+
+static const Builtin ampere_mbarrier_builtins[] = {
+    {"MBarrierLayout(cga_layout=None)", mbarrier_layout, 0},
+    {"MBarrierLayout.multicta(num_ctas, two_cta=False)", cluster_mbarrier_layout, 0},
+    {"init(mbarrier, count)", mbarrier_init, 0},
+    {"invalidate(mbarrier)", mbarrier_invalidate, 0},
+    {"wait(mbarrier, phase, pred=True, deps=())", mbarrier_wait, 0},
+    {"arrive(mbarrier, *, count=1, pred=True, each_warp=False)", mbarrier_arrive, 0},
+};
+static const Builtin hopper_mbarrier_builtins[] = {
+    {"expect(mbarrier, bytes=None, pred=True, *, bytes_per_cta=None)", mbarrier_expect, 0},
+    {"fence_init_release_cluster()", proxy_fence, 0},
+};
+static const Builtin fence_builtins[] = {{"fence_async_shared(cluster=False)", proxy_fence, 0}};
+
+const BuiltinTable ampere_mbarrier_table = {GLUON ".nvidia.ampere.mbarrier",
+                                            BUILTINS(ampere_mbarrier_builtins), NULL};
+const BuiltinTable hopper_mbarrier_table = {GLUON ".nvidia.hopper.mbarrier",
+                                            BUILTINS(hopper_mbarrier_builtins),
+                                            GLUON ".nvidia.ampere.mbarrier"};
+const BuiltinTable hopper_fence_table = {GLUON ".nvidia.hopper", BUILTINS(fence_builtins), NULL};
+
+// Clusters.
+
+static Object *cluster_barrier(Evaluator *ev, const Call *call) {
+  require_features(ev->kernel, ev->b->at, FEATURE_CLUSTERS, "a cluster barrier");
+  bool is_relaxed = call->count && bool_argument(ev, call, 0);
+  Node *node = build_node(ev->b, OP_BARRIER, 0, NULL);
+  node->attributes.flags = FLAG_CLUSTER | (is_relaxed ? FLAG_RELAXED : 0);
+  node->attributes.mode = call->variant;
+  return NULL;
+}
+
+static const Builtin cluster_builtins[] = {
+    {"arrive(relaxed=False)", cluster_barrier, BARRIER_ARRIVE},
+    {"wait()", cluster_barrier, BARRIER_WAIT},
+    {"barrier(relaxed=False)", cluster_barrier, BARRIER_WHOLE},
+};
+
+const BuiltinTable cluster_table = {GLUON ".nvidia.hopper.cluster", BUILTINS(cluster_builtins),
+                                    NULL};
