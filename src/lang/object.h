@@ -49,8 +49,9 @@ typedef struct {
 
 struct KilnHandle {
   ObjectKind kind;
-  int count, depth; // of `items`, and of the objects nested in them
-  bool is_dynamic;  // it is or holds a tensor
+  int count;       // of `items`
+  int size, depth; // of all that is nested in it
+  bool is_dynamic; // it is or holds a tensor
   Object *const *items;
   const char *const *names;
   Object *user_class; // of a named tuple or record whose class a program defined
@@ -67,7 +68,7 @@ struct KilnHandle {
       Object *layout; // Gluon's named layout; NULL in plain Triton and for scalars
       bool is_const;  // a pointer that may not be stored through
     };
-    const Function *function;
+    Function *function;
     struct {
       const Builtin *builtin;
       Module *module;
