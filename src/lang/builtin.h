@@ -113,6 +113,7 @@ Object *cast_tensor(Evaluator *ev, Object *x, Object *type);
 Object *tensor_binary(Evaluator *ev, Operator op, Object *x, Object *y);
 Object *tensor_unary(Evaluator *ev, Operator op, Object *x);
 Object *tensor_item(Evaluator *ev, Object *x, Object *index);
+Object *tensor_with_item(Evaluator *ev, Object *x, Object *index, Object *value);
 // The attribute of a tensor or of a type, or NULL.
 Object *tensor_attribute(Evaluator *ev, Object *x, const char *name);
 Object *type_attribute(Evaluator *ev, Object *type, const char *name);

@@ -69,10 +69,30 @@ static const char *key_text(Evaluator *ev, Object *key) {
   return key->string;
 }
 
+// A tensor's index with `...` spelled out as whole slices.
+static Object *without_ellipsis(Evaluator *ev, const Object *tensor, Object *index) {
+  if (index->kind != OBJECT_TUPLE) index = tuple_object(ev, 1, &index);
+  int unnamed = tensor->type->shape.rank, ellipses = 0;
+  for (int i = 0; i < index->count; i++) {
+    if (is_record(index->items[i], &ellipsis_class)) ellipses++;
+    else unnamed -= !is_none(index->items[i]);
+  }
+  if (!ellipses) return index;
+  if (ellipses > 1) REJECT(ev, "an index can have only one ellipsis");
+  Object *none = none_object(ev);
+  Objects parts = {0};
+  for (int i = 0; i < index->count; i++) {
+    if (!is_record(index->items[i], &ellipsis_class)) PUSH(ev->ctx, parts, index->items[i]);
+    else
+      for (int d = 0; d < unnamed; d++) PUSH(ev->ctx, parts, slice_object(ev, none, none, none));
+  }
+  return tuple_object(ev, parts.count, parts.items);
+}
+
 Object *get_item(Evaluator *ev, Object *owner, Object *index) {
   Object *item = NULL;
   switch (owner->kind) {
-  case OBJECT_TENSOR: return tensor_item(ev, owner, index);
+  case OBJECT_TENSOR: return tensor_item(ev, owner, without_ellipsis(ev, owner, index));
   case OBJECT_TUPLE:
   case OBJECT_LIST: return sequence_item(ev, owner, index);
   case OBJECT_STRING: return string_item(ev, owner, index);
@@ -88,6 +108,8 @@ Object *get_item(Evaluator *ev, Object *owner, Object *index) {
 }
 
 Object *set_item(Evaluator *ev, Object *owner, Object *index, Object *value) {
+  if (is_tensor(owner))
+    return tensor_with_item(ev, owner, without_ellipsis(ev, owner, index), value);
   if (owner->kind == OBJECT_DICT) return with_field(ev, owner, key_text(ev, index), value);
   if (!is_sequence(owner)) REJECT(ev, "cannot assign to an item of %s", describe_object(ev, owner));
   return with_item(ev, owner, position_in(ev, owner, index), assigned_value(ev, value));

@@ -1,4 +1,4 @@
-// index.c: subscripts, gathers and concatenation.
+// index.c: subscripts, assignment to them, gathers and concatenation.
 //
 // A slice that fixes some bits of a coordinate and keeps the others is a chain of splits, which is
 // free where those bits number registers. Any other is a gather.
@@ -120,6 +120,13 @@ Object *resize_tensor(Evaluator *ev, Object *x, int axis, int extent) {
   return repad(ev, reshape_tensor(ev, x, &merged), axis, extent);
 }
 
+// A negative index counts from the end.
+static Object *from_start(Evaluator *ev, Object *index, int extent) {
+  index = cast_to(ev, index, SCALAR_I32);
+  Object *from_end = tensor_binary(ev, OPERATOR_LT, index, integer_object(ev, 0));
+  return select_tensor(ev, from_end, offset_by(ev, index, extent), index);
+}
+
 static Object *pick(Evaluator *ev, Object *x, int axis, Object *index) {
   int extent = extent_of(x, axis);
   Shape rest = shape_without(shape_of(x), axis);
@@ -129,9 +136,7 @@ static Object *pick(Evaluator *ev, Object *x, int axis, Object *index) {
       REJECT(ev, "the index %s is out of range for an extent of %d", object_str(ev, index), extent);
     line = slice_axis(ev, x, axis, ((int)index->integer + extent) % extent, 1, 1);
   } else {
-    index = cast_to(ev, index, SCALAR_I32);
-    Object *from_end = tensor_binary(ev, OPERATOR_LT, index, integer_object(ev, 0));
-    index = select_tensor(ev, from_end, offset_by(ev, index, extent), index);
+    index = from_start(ev, index, extent);
     line = gather_tensor(ev, x, broadcast_like(ev, index, resized_type(ev, x, axis, 1)), axis);
   }
   return named_if_it_fits(ev, reshape_tensor(ev, line, &rest), sliced_layout_name(ev, x, axis));
@@ -165,6 +170,78 @@ Object *tensor_item(Evaluator *ev, Object *x, Object *index) {
     }
   }
   return x;
+}
+
+// Spreads `part` along the axis to `extent`, so that its element i lies at start + i * step.
+static Object *spread_axis(Evaluator *ev, Object *part, int axis, int extent, int start, int step) {
+  int count = extent_of(part, axis);
+  if (step == 1 && start % padded_extent(count) == 0) return resize_tensor(ev, part, axis, extent);
+  Object *position = coordinate_tensor(ev, resized_type(ev, part, axis, extent), axis);
+  position = tensor_binary(ev, OPERATOR_FLOOR_DIV, offset_by(ev, position, -start),
+                           integer_object(ev, step));
+  position =
+      tensor_binary(ev, OPERATOR_AND, position, integer_object(ev, padded_extent(count) - 1));
+  return gather_tensor(ev, repad(ev, part, axis, padded_extent(count)), position, axis);
+}
+
+static Object *both(Evaluator *ev, Object *a, Object *b) {
+  return a ? tensor_binary(ev, OPERATOR_AND, a, b) : b;
+}
+
+static Object *lies_in_slice(Evaluator *ev, Object *position, int start, int step, int count) {
+  int stride = step < 0 ? -step : step, lowest = min_int(start, start + (count - 1) * step);
+  Object *zero = integer_object(ev, 0), *distance = offset_by(ev, position, -lowest);
+  Object *inside = tensor_binary(ev, OPERATOR_GE, distance, zero);
+  Object *span = integer_object(ev, (count - 1) * stride);
+  inside = both(ev, inside, tensor_binary(ev, OPERATOR_LE, distance, span));
+  if (stride == 1) return inside;
+  Object *rest = tensor_binary(ev, OPERATOR_MOD, position, integer_object(ev, stride));
+  return both(ev, inside,
+              tensor_binary(ev, OPERATOR_EQ, rest, integer_object(ev, lowest % stride)));
+}
+
+// `value` in the type of `x`, with as many dimensions as the part of `x` that it replaces.
+static Object *replacement_for(Evaluator *ev, Object *x, Object *index, Object *value) {
+  const Object *part = tensor_item(ev, x, index);
+  value = cast_tensor(ev, value, element_type_object(ev, x));
+  bool fits = rank_of(value) <= rank_of(part);
+  for (int d = 1; fits && d <= rank_of(value); d++) {
+    int extent = extent_of(value, rank_of(value) - d);
+    fits = extent == 1 || extent == extent_of(part, rank_of(part) - d);
+  }
+  if (!fits)
+    REJECT(ev, "cannot assign a tile of shape %s to a slice of shape %s",
+           shape_text(ev->ctx, shape_of(value)), shape_text(ev->ctx, shape_of(part)));
+  while (rank_of(value) && rank_of(value) < rank_of(part)) value = insert_axis(ev, value, 0);
+  return value;
+}
+
+Object *tensor_with_item(Evaluator *ev, Object *x, Object *index, Object *value) {
+  if (index->kind != OBJECT_TUPLE) index = tuple_object(ev, 1, &index);
+  value = replacement_for(ev, x, index, value);
+  Object *inside = NULL;
+  for (int axis = 0; axis < index->count; axis++) {
+    Object *part = index->items[axis];
+    if (is_none(part) || axis == rank_of(x))
+      REJECT(ev, "a slice that is assigned to cannot have more dimensions than its tile");
+    if (takes_all(part)) continue;
+    Object *position = coordinate_tensor(ev, x, axis);
+    int extent = extent_of(x, axis), start, step;
+    if (part->kind == OBJECT_SLICE) {
+      int count = slice_indices(ev, part, extent, &start, &step);
+      inside = both(ev, inside, lies_in_slice(ev, position, start, step, count));
+      if (rank_of(value) && extent_of(value, axis) > 1)
+        value = spread_axis(ev, value, axis, extent, start, step);
+    } else {
+      inside =
+          both(ev, inside, tensor_binary(ev, OPERATOR_EQ, position, from_start(ev, part, extent)));
+      if (rank_of(value)) value = insert_axis(ev, value, axis);
+    }
+  }
+  value = broadcast_to_shape(ev, value, shape_of(x));
+  if (x->type->layout)
+    value = tensor_object(ev, build_convert(ev->b, value->value, x->type->layout), x);
+  return inside ? select_tensor(ev, inside, value, x) : value;
 }
 
 // Builtins.

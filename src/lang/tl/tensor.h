@@ -72,7 +72,7 @@ Object *sliced_layout_name(Evaluator *ev, const Object *x, int axis);
 
 // index.c
 
-// Keeps the elements whose coordinate stays inside; new ones are undefined.
+// Keeps the elements whose coordinate stays inside, and repeats them, padding included.
 Object *resize_tensor(Evaluator *ev, Object *x, int axis, int extent);
 Object *gather_tensor(Evaluator *ev, Object *source, Object *indices, int axis);
 
