@@ -130,7 +130,8 @@ static const char *precision_of(const Instr *instr) {
 
 static void put_conversion(PtxPrinter *p, Mode mode) {
   Scalar to = (Scalar)mode.scalar, from = (Scalar)mode.source;
-  bool widens = scalar_is_float(from) && scalar_is_float(to) && scalar_bits(to) > scalar_bits(from);
+  bool widens = scalar_is_float(from) && scalar_is_float(to) &&
+                scalar_bits(to) > scalar_bits(from) && !mode.paired;
   if (!widens) put(p, roundings[mode.rounding]);
   if (!scalar_is_float(to)) put(p, "i");
   if (scalar_bits(to) == 8) put(p, ".satfinite");
