@@ -152,6 +152,7 @@ enum { VARIADIC = -1 };
   /* in the bits of {axis} share the first one's mbarrier: all arrive there, and it alone waits. */ \
   X(MBARRIER_INIT,       "mbarrier_init",       1, ORDERED) /* {number: arrivals} */ \
   X(MBARRIER_INVALIDATE, "mbarrier_invalidate", 1, ORDERED) \
+  /* With FLAG_COMPLETE it does not arrive, and says that the bytes have come. */ \
   X(MBARRIER_EXPECT,     "mbarrier_expect",     2, ORDERED) /* barrier, when? {number: bytes} */ \
   /* barrier, when? {number: count}; with FLAG_EACH_WARP every warp arrives, for itself alone */ \
   X(MBARRIER_ARRIVE,     "mbarrier_arrive",     2, ORDERED) \

@@ -28,7 +28,7 @@ static Object *copy_group(Evaluator *ev, const Call *call) {
 }
 
 static Object *copy_arrive(Evaluator *ev, const Call *call) {
-  Value *mbarrier = mbarrier_argument(ev, call, 0);
+  Value *mbarrier = own_mbarrier_argument(ev, call, 0);
   Node *arrive = build_node(ev->b, OP_COPY_ARRIVE, OPERANDS(mbarrier));
   if (!bool_argument(ev, call, 1)) arrive->attributes.flags = FLAG_COUNTED;
   return NULL;
@@ -67,7 +67,7 @@ static Values tma_operands(Evaluator *ev, const Call *call, int buffer_index) {
 static Object *tma_load(Evaluator *ev, const Call *call) {
   enum { DESCRIPTOR, COORDINATES, MBARRIER, BUFFER, WHEN, MULTICAST };
   Values operands = tma_operands(ev, call, BUFFER);
-  PUSH(ev->ctx, operands, mbarrier_argument(ev, call, MBARRIER));
+  PUSH(ev->ctx, operands, own_mbarrier_argument(ev, call, MBARRIER));
   PUSH(ev->ctx, operands, predicate_argument(ev, call, WHEN));
   push_block_offsets(ev, call->args[DESCRIPTOR], call->args[COORDINATES], &operands);
   Node *load = build_node(ev->b, OP_TMA_LOAD, operands.count, operands.items);

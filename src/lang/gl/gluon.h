@@ -91,7 +91,8 @@ extern const BuiltinTable shared_memory_table;
 // NULL for a predicate that always holds.
 Value *predicate_argument(Evaluator *ev, const Call *call, int index);
 Value *mbarrier_argument(Evaluator *ev, const Call *call, int index);
-int count_argument(Evaluator *ev, const Call *call, int index); // not negative
+Value *own_mbarrier_argument(Evaluator *ev, const Call *call, int index); // that no blocks share
+int count_argument(Evaluator *ev, const Call *call, int index);           // not negative
 extern const BuiltinTable role_table, ampere_mbarrier_table, hopper_mbarrier_table,
     hopper_fence_table, cluster_table;
 

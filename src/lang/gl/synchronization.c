@@ -115,9 +115,39 @@ static Object *cluster_mbarrier_layout(Evaluator *ev, const Call *call) {
                     OBJECTS(list_object(ev, bases.count, bases.items)));
 }
 
+// The bits of a block's number for which the layout says that blocks share one mbarrier.
+static int sharing_blocks(Evaluator *ev, const Call *call, int index) {
+  Object *named = field_of(call->args[index], "layout");
+  const Object *bases = field_of(named, "cga_layout");
+  if (!bases) bases = field_of(named, "block_bases");
+  uint32_t described = is_sequence(bases) ? (uint32_t)low_bits(min_int(bases->count, 32)) : 0;
+  described &= (uint32_t)ev->kernel->record.cluster_blocks - 1;
+  return (int)(described & ~dividing_blocks(buffer_argument(ev, call, index)->type->shared));
+}
+
+Value *own_mbarrier_argument(Evaluator *ev, const Call *call, int index) {
+  Value *mbarrier = mbarrier_argument(ev, call, index);
+  if (sharing_blocks(ev, call, index))
+    reject_argument(ev, call, index, "an mbarrier that each CTA has for itself");
+  return mbarrier;
+}
+
+static Object *allocate_mbarrier(Evaluator *ev, const Call *call) {
+  int blocks = ev->kernel->record.cluster_blocks, paired = bool_argument(ev, call, 1);
+  if (paired && blocks == 1) REJECT(ev, "an mbarrier for two CTAs needs num_ctas of 2 or more");
+  bool is_batch = !is_none(call->args[0]);
+  int shape[] = {is_batch ? count_argument(ev, call, 0) : 1, blocks >> paired};
+  Object *layout = call_named(ev, GLUON ".nvidia.ampere.mbarrier.MBarrierLayout.multicta",
+                              OBJECTS(integer_object(ev, blocks), call->args[1]));
+  return call_named(ev, GLUON ".allocate_shared_memory",
+                    OBJECTS(type_object(ev, scalar_type(ev->kernel, SCALAR_I64), NULL),
+                            integer_list(ev, 1 + is_batch, shape + !is_batch), layout));
+}
+
 static Object *mbarrier_init(Evaluator *ev, const Call *call) {
   Node *init = build_node(ev->b, OP_MBARRIER_INIT, OPERANDS(mbarrier_argument(ev, call, 0)));
   init->attributes.number = count_argument(ev, call, 1);
+  init->attributes.axis = sharing_blocks(ev, call, 0);
   return NULL;
 }
 
@@ -133,7 +163,8 @@ static Object *mbarrier_wait(Evaluator *ev, const Call *call) {
   Object *phase = tensor_argument(ev, call, 1);
   if (rank_of(phase) || !is_integer(phase)) reject_argument(ev, call, 1, "an integer scalar");
   Value *parity = cast_to(ev, phase, SCALAR_I32)->value, *when = predicate_argument(ev, call, 2);
-  build_node(ev->b, OP_MBARRIER_WAIT, OPERANDS(mbarrier, when, parity));
+  build_node(ev->b, OP_MBARRIER_WAIT, OPERANDS(mbarrier, when, parity))->attributes.axis =
+      sharing_blocks(ev, call, 0);
   return NULL;
 }
 
@@ -141,15 +172,30 @@ static Object *mbarrier_arrive(Evaluator *ev, const Call *call) {
   Value *mbarrier = mbarrier_argument(ev, call, 0), *when = predicate_argument(ev, call, 2);
   Node *arrive = build_node(ev->b, OP_MBARRIER_ARRIVE, OPERANDS(mbarrier, when));
   arrive->attributes.number = count_argument(ev, call, 1);
+  arrive->attributes.axis = sharing_blocks(ev, call, 0);
+  if (int_argument(ev, call, 4))
+    REJECT(ev, "no chip that Kiln compiles for has a multicast arrive");
   if (bool_argument(ev, call, 3)) arrive->attributes.flags = FLAG_EACH_WARP;
   return NULL;
 }
 
 static Object *mbarrier_expect(Evaluator *ev, const Call *call) {
   require_features(ev->kernel, ev->b->at, FEATURE_TMA, "mbarrier.expect");
-  Value *mbarrier = mbarrier_argument(ev, call, 0), *when = predicate_argument(ev, call, 2);
+  Value *mbarrier = own_mbarrier_argument(ev, call, 0), *when = predicate_argument(ev, call, 2);
   Node *expect = build_node(ev->b, OP_MBARRIER_EXPECT, OPERANDS(mbarrier, when));
   expect->attributes.number = count_argument(ev, call, is_none(call->args[3]) ? 1 : 3);
+  return NULL;
+}
+
+// An ordinary store, whose bytes then count on the mbarrier.
+static Object *async_store(Evaluator *ev, const Call *call) {
+  require_features(ev->kernel, ev->b->at, FEATURE_CLUSTERS, call->name);
+  buffer_argument(ev, call, 0);
+  call_object(ev, get_attribute(ev, call->args[0], "store"), OBJECTS(call->args[1]));
+  Value *mbarrier = own_mbarrier_argument(ev, call, 2);
+  Node *done = build_node(ev->b, OP_MBARRIER_EXPECT, OPERANDS(mbarrier, NULL));
+  done->attributes.flags = FLAG_COMPLETE;
+  done->attributes.number = (int64_t)get_attribute(ev, call->args[0], "nbytes_per_cta")->integer;
   return NULL;
 }
 
@@ -163,16 +209,20 @@ static Object *proxy_fence(Evaluator *ev, const Call *call) {
 static const Builtin ampere_mbarrier_builtins[] = {
     {"MBarrierLayout(cga_layout=None)", mbarrier_layout, 0},
     {"MBarrierLayout.multicta(num_ctas, two_cta=False)", cluster_mbarrier_layout, 0},
+    {"allocate_mbarrier(batch=None, two_ctas=False)", allocate_mbarrier, 0},
     {"init(mbarrier, count)", mbarrier_init, 0},
     {"invalidate(mbarrier)", mbarrier_invalidate, 0},
     {"wait(mbarrier, phase, pred=True, deps=())", mbarrier_wait, 0},
-    {"arrive(mbarrier, *, count=1, pred=True, each_warp=False)", mbarrier_arrive, 0},
+    {"arrive(mbarrier, *, count=1, pred=True, each_warp=False, cta_mask=0)", mbarrier_arrive, 0},
 };
 static const Builtin hopper_mbarrier_builtins[] = {
     {"expect(mbarrier, bytes=None, pred=True, *, bytes_per_cta=None)", mbarrier_expect, 0},
     {"fence_init_release_cluster()", proxy_fence, 0},
 };
-static const Builtin fence_builtins[] = {{"fence_async_shared(cluster=False)", proxy_fence, 0}};
+static const Builtin fence_builtins[] = {
+    {"fence_async_shared(cluster=False)", proxy_fence, 0},
+    {"async_store(dst, value, mbarrier)", async_store, 0},
+};
 
 const BuiltinTable ampere_mbarrier_table = {GLUON ".nvidia.ampere.mbarrier",
                                             BUILTINS(ampere_mbarrier_builtins), NULL};
@@ -185,6 +235,9 @@ const BuiltinTable hopper_fence_table = {GLUON ".nvidia.hopper", BUILTINS(fence_
 
 static Object *cluster_barrier(Evaluator *ev, const Call *call) {
   require_features(ev->kernel, ev->b->at, FEATURE_CLUSTERS, "a cluster barrier");
+  for (const Region *outer = ev->b->region; outer->owner; outer = outer->owner->parent)
+    if (outer->owner->op == OP_ROLES)
+      REJECT(ev, "a cluster barrier needs every warp, so it cannot be inside warp_specialize");
   bool is_relaxed = call->count && bool_argument(ev, call, 0);
   Node *node = build_node(ev->b, OP_BARRIER, 0, NULL);
   node->attributes.flags = FLAG_CLUSTER | (is_relaxed ? FLAG_RELAXED : 0);

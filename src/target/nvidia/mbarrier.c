@@ -62,10 +62,14 @@ void ptx_lower_mbarrier_invalidate(Lowering *l, const Node *node) {
 }
 
 void ptx_lower_mbarrier_expect(Lowering *l, const Node *node) {
-  const char *text = format_string(l->ctx, "mbarrier.arrive.expect_tx.shared.b64 _, $[0], %d",
-                                   checked_count(l, node, "byte count", 0));
-  ptx_effect(l, leader_predicate(l, term_of(l, operand(node, 1))), text,
-             TERMS(term_of(l, operand(node, 0))));
+  bool completes = node->attributes.flags & FLAG_COMPLETE;
+  Term *leader = leader_predicate(l, term_of(l, operand(node, 1)));
+  if (completes) ptx_effect(l, leader, "fence.acq_rel.cta", 0, NULL);
+  const char *text =
+      format_string(l->ctx, "mbarrier.%s$[0], %d",
+                    completes ? "complete_tx.shared.b64 " : "arrive.expect_tx.shared.b64 _, ",
+                    checked_count(l, node, "byte count", 0));
+  ptx_effect(l, leader, text, TERMS(term_of(l, operand(node, 0))));
 }
 
 void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {

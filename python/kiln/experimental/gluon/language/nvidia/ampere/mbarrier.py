@@ -23,6 +23,11 @@ class MBarrierLayout(SwizzledSharedLayout):
 
 
 @native
+def allocate_mbarrier(batch: Any = None, two_ctas: Any = False) -> Any:
+    """Room for one mbarrier, or `batch` of them, in each CTA or in each pair of CTAs."""
+
+
+@native
 def init(mbarrier: Any, count: Any) -> Any:
     """Starts the first phase. Each phase ends after `count` arrivals."""
 
@@ -38,5 +43,7 @@ def wait(mbarrier: Any, phase: Any, pred: Any = True, deps: Any = ()) -> Any:
 
 
 @native
-def arrive(mbarrier: Any, *, count: Any = 1, pred: Any = True, each_warp: Any = False) -> Any:
+def arrive(
+    mbarrier: Any, *, count: Any = 1, pred: Any = True, each_warp: Any = False, cta_mask: Any = 0
+) -> Any:
     """Arrives once for all warps, or with `each_warp` once for each, with no barrier before."""

@@ -21,6 +21,11 @@ class warpgroup_mma_accumulator(Handle):
 
 
 @native
+def async_store(dst: Any, value: Any, mbarrier: Any) -> Any:
+    """Stores a tensor in a buffer. Its bytes count on the mbarrier."""
+
+
+@native
 def fence_async_shared(cluster: Any = False) -> Any:
     """Orders ordinary accesses before the copy engine's and the tensor cores'."""
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from kiln.language._native import library_names, native
 
-from ..ampere.mbarrier import MBarrierLayout, arrive, init, invalidate, wait
+from ..ampere.mbarrier import MBarrierLayout, allocate_mbarrier, arrive, init, invalidate, wait
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
