@@ -228,8 +228,8 @@ typedef struct {
   KilnScalar element; // of a buffer in shared memory
 } KilnTile;
 
-KILN_API KilnError *kiln_draw_layout(const KilnTile *tile, const KilnOptions *options,
-                                     KilnDrawing drawing, char **picture);
+KILN_API KilnError *kiln_draw_layout(const KilnTile *tile, const char *target, KilnDrawing drawing,
+                                     char **picture);
 
 // Devices.
 

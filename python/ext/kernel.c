@@ -1,6 +1,9 @@
 // kernel.c: compiled kernels cross into Python as bytes, so that they pickle and hold no pointers.
 #include "module.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 PyObject *kernel_to_bytes(State *state, const KilnKernel *kernel) {
   void *bytes;
   size_t size;
@@ -59,14 +62,36 @@ PyObject *py_describe(PyObject *module, PyObject *bytes) {
   return facts;
 }
 
+static const KilnKernel *kernel_and_tools(State *state, PyObject *args, KilnToolchain *tools) {
+  PyObject *bytes;
+  if (!PyArg_ParseTuple(args, "O(zzzz)", &bytes, &tools->ptxas, &tools->search_path,
+                        &tools->cache_dir, &tools->options))
+    return NULL;
+  return kernel_from_bytes(state, bytes);
+}
+
+PyObject *py_inspect(PyObject *module, PyObject *args) {
+  State *state = PyModule_GetState(module);
+  KilnToolchain tools = {0};
+  const KilnKernel *kernel = kernel_and_tools(state, args, &tools);
+  if (!kernel) return NULL;
+
+  char *page;
+  PyThreadState *thread = PyEval_SaveThread();
+  KilnError *error = kiln_inspect(kernel, &tools, &page);
+  PyEval_RestoreThread(thread);
+  kiln_kernel_free(kernel);
+  if (error) return raise_kiln_error(state, error);
+
+  PyObject *result = PyUnicode_DecodeUTF8(page, (Py_ssize_t)strlen(page), "replace");
+  free(page);
+  return result;
+}
+
 PyObject *py_assemble(PyObject *module, PyObject *args) {
   State *state = PyModule_GetState(module);
-  PyObject *bytes;
   KilnToolchain tools = {0};
-  if (!PyArg_ParseTuple(args, "O(zzzz)", &bytes, &tools.ptxas, &tools.search_path, &tools.cache_dir,
-                        &tools.options))
-    return NULL;
-  const KilnKernel *kernel = kernel_from_bytes(state, bytes);
+  const KilnKernel *kernel = kernel_and_tools(state, args, &tools);
   if (!kernel) return NULL;
 
   const KilnBinary *binary;

@@ -34,6 +34,6 @@ void layout_command(const Request *request) {
                    .rank = parse_extents(request->shape, "--shape", shape, MAX_EXTENTS),
                    .element = requested_element(request)};
   char *picture;
-  check(kiln_draw_layout(&tile, &request->options, requested_drawing(request), &picture));
+  check(kiln_draw_layout(&tile, request->options.target, requested_drawing(request), &picture));
   save_file(request->output, picture, strlen(picture));
 }

@@ -41,7 +41,7 @@ static const Subcommand subcommands[] = {
     {"compile", compile_command, KERNEL_OPTIONS "--verbose --emit -o --name "},
     {"run", run_command, KERNEL_OPTIONS "--grid "},
     {"inspect", inspect_command, KERNEL_OPTIONS "--verbose -o "},
-    {"layout", layout_command, " --shape --dtype --emit -o --target --num-warps --num-ctas "},
+    {"layout", layout_command, " --shape --dtype --emit -o --target "},
 };
 
 int parse_extents(const char *text, const char *what, int64_t *extents, int most) {

@@ -32,4 +32,7 @@ typedef struct Program {
 // Fills the kernel's body, `is_gluon`, and its record's name and parameters.
 void build_kernel(Kernel *kernel, const Program *program);
 
+// The type of a tile or buffer whose layout is the Gluon expression `text`.
+const Type *type_with_layout(Kernel *kernel, const char *text, Scalar element, const Shape *shape);
+
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lang/evaluator.h"
+#include "lang/gl/gluon.h"
 #include "syntax/parse.h"
 
 #define REJECT_USAGE(ev, ...) fail_as((ev)->ctx, FAILURE_USAGE, NULL, __VA_ARGS__)
@@ -225,4 +226,17 @@ Object *source_start(Evaluator *ev) {
   for (int i = 0; i < parameters.count; i++)
     PUSH(ev->ctx, start, argument_for(ev, kernel->function, parameters.items[i], items[i]));
   return tuple_object(ev, start.count, start.items);
+}
+
+const Type *type_with_layout(Kernel *kernel, const char *text, Scalar element, const Shape *shape) {
+  Program *program = NEW(kernel->ctx, Program);
+  *program = (Program){.path = "<layout>", .text = ""};
+  Evaluator *ev = new_evaluator(kernel, program);
+  Object *named = evaluate_text(ev, main_module(ev), text);
+  NamedLayout kind = named_layout_kind(named);
+  if (kind >= NAMED_MMA_SHARED && kind != NAMED_NONE)
+    return buffer_type(kernel, element, shape, resolve_shared_layout(ev, named, element, shape));
+  const Layout *layout = resolve_layout(ev, named, shape);
+  if (!layout) REJECT_USAGE(ev, "%s leaves the choice to the compiler", text);
+  return with_shape(kernel, scalar_type(kernel, element), shape, layout);
 }

@@ -1,3 +1,10 @@
+add_executable(test_embedding test_embedding.c)
+target_link_libraries(test_embedding PRIVATE kiln_static cmocka)
+foreach(allocator malloc calloc realloc strdup posix_memalign)
+  target_link_options(test_embedding PRIVATE LINKER:--wrap=${allocator})
+endforeach()
+add_test(NAME test_embedding COMMAND test_embedding)
+
 # A stand-in for libcuda.so.1, and the test of the GPU's path through it. Both need NVIDIA's cuda.h.
 find_program(KILN_PTXAS ptxas)
 get_filename_component(toolkit_bin "${KILN_PTXAS}" DIRECTORY)

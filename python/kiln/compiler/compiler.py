@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from .. import _kiln, knobs
 from ..backends.compiler import GPUTarget
-from ..backends.nvidia.compiler import KEEP_IR, OPTION_DEFAULTS, CUDABackend, toolchain
+from ..backends.nvidia.compiler import KEEP_IR, KEEP_REPORT, OPTION_DEFAULTS, CUDABackend, toolchain
 from ..runtime.driver import driver
 from ..runtime.errors import PTXASError
 from .errors import CompilationError
@@ -18,6 +18,7 @@ from .source import ASTSource
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
+    from os import PathLike
     from typing import Any
 
     from ..backends.nvidia.compiler import CUDAOptions
@@ -153,10 +154,13 @@ class Stages(Mapping):
         if name == "cubin":
             return self.assemble()[0]
         if name not in self._made:
-            target = self._metadata.target
-            options = make_backend(target).parse_options(self._metadata._asdict())
-            self._made[name] = _kiln.describe(_translate(self._src, target, options, KEEP_IR))["ir"]
+            self._made[name] = _kiln.describe(self.translate_again(KEEP_IR))["ir"]
         return self._made[name]
+
+    def translate_again(self, flags: int) -> bytes:
+        target = self._metadata.target
+        options = make_backend(target).parse_options(self._metadata._asdict())
+        return _translate(self._src, target, options, flags)
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -200,6 +204,15 @@ class CompiledKernel:
     @property
     def kernel(self) -> bytes:
         return self.asm["cubin"]
+
+    def inspect(self, path: str | PathLike[str] | None = None) -> str:
+        """Returns an HTML page that shows the kernel's inside, and writes it to `path`."""
+        image = self.asm.translate_again(KEEP_REPORT)
+        page = _kiln.inspect(image, toolchain(self.metadata.ptx_options))
+        if path is not None:
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(page)
+        return page
 
     def _init_handles(self) -> None:
         if self.module is not None:

@@ -37,7 +37,9 @@ OPTION_DEFAULTS: dict[str, Any] = {
 }
 
 # Mirrors include/kiln.h.
-DEBUG, NO_FUSION, NO_AUTO_SYNC, NO_LINE_INFO, VERIFY, KEEP_IR = (1 << bit for bit in range(6))
+DEBUG, NO_FUSION, NO_AUTO_SYNC, NO_LINE_INFO, VERIFY, KEEP_IR, KEEP_REPORT = (
+    1 << bit for bit in range(7)
+)
 ALLOW_OVERFLOW = 1 << 8
 
 # Where wheels put a ptxas, from a folder on `sys.path`.
