@@ -34,6 +34,7 @@ void build_kernel(Kernel *kernel, const Program *program) {
     fail_as(ev->ctx, FAILURE_USAGE, kernel->at, "%s takes %d arguments but %d were given",
             ast->function.name, parameters.count, start->count - 1);
   kernel->is_gluon = is_gluon(ev, start->items[0]);
+  if (kernel->is_gluon) kernel->record.cluster_blocks = kernel->options.cluster_blocks;
   kernel->record.name =
       entry_name(ev, program->entry_name ? program->entry_name : ast->function.name);
 
