@@ -26,7 +26,7 @@ ifeq ($(CMOCKA),ON)
 else
 	@echo "skipping the C tests: cmocka is not installed"
 endif
-	KILN_VERIFY=1 OMP_NUM_THREADS=1 $(RUN) -m pytest -q -n $(JOBS) -rs
+	KILN_VERIFY=1 OMP_NUM_THREADS=1 $(RUN) -m pytest -q -n $(JOBS) -rfEs
 
 sanitize:
 	$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DKILN_SANITIZE=address,undefined >/dev/null

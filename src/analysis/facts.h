@@ -15,10 +15,6 @@
 enum { STEP_UNKNOWN = INT32_MAX };
 
 typedef struct {
-  int64_t low, high;
-} Interval;
-
-typedef struct {
   uint32_t exact;
   // For a bit that is not exact, the step that it probably has. It guides choices, never results.
   int32_t step[MAX_INDEX_BITS];

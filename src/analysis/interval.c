@@ -5,7 +5,6 @@
 static const Interval ANYTHING = {INT64_MIN, INT64_MAX};
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
-static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 Interval type_interval(const Type *type) {
   int bits = element_bits(type);
@@ -14,26 +13,13 @@ Interval type_interval(const Type *type) {
   return (Interval){-(int64_t)low_bits(bits - 1) - 1, (int64_t)low_bits(bits - 1)};
 }
 
-// For operations that are monotonic in each operand.
-static Interval from_corners(Op op, Interval x, Interval y) {
-  Interval found = {INT64_MAX, INT64_MIN};
-  for (int corner = 0; corner < 4; corner++) {
-    int64_t a = corner & 1 ? x.high : x.low, b = corner & 2 ? y.high : y.low, value = 0;
-    bool overflows = false;
-    switch (op) {
-    case OP_ADD: overflows = __builtin_add_overflow(a, b, &value); break;
-    case OP_SUB: overflows = __builtin_sub_overflow(a, b, &value); break;
-    case OP_MUL: overflows = __builtin_mul_overflow(a, b, &value); break;
-    case OP_SHL: overflows = __builtin_mul_overflow(a, INT64_C(1) << b, &value); break;
-    case OP_SHR: value = a >> b; break;
-    case OP_DIV: value = a / b; break;
-    case OP_MIN: value = smaller(a, b); break;
-    default: value = larger(a, b);
-    }
-    if (overflows) return ANYTHING;
-    found = (Interval){smaller(found.low, value), larger(found.high, value)};
-  }
-  return found;
+static Interval combined(TermOp op, Interval x, Interval y) {
+  Interval found;
+  return combine_intervals(op, x, y, &found) ? found : ANYTHING;
+}
+
+static Interval powers_of_two(Interval exponents) {
+  return (Interval){INT64_C(1) << exponents.low, INT64_C(1) << exponents.high};
 }
 
 static Interval binary_interval(const Node *node, Interval x, Interval y) {
@@ -42,17 +28,18 @@ static Interval binary_interval(const Node *node, Interval x, Interval y) {
   bool is_ordered = scalar_is_signed(type->element) || (x.low >= 0 && y.low >= 0);
   bool shifts_within = y.low >= 0 && y.high < min_int(element_bits(type), 63);
   switch (node->op) {
-  case OP_ADD:
-  case OP_SUB:
-  case OP_MUL: return from_corners(node->op, x, y);
-  case OP_MIN:
-  case OP_MAX: return is_ordered ? from_corners(node->op, x, y) : ANYTHING;
-  case OP_SHL:
-  case OP_SHR: return is_ordered && shifts_within ? from_corners(node->op, x, y) : ANYTHING;
-  case OP_DIV: return is_ordered && y.low > 0 ? from_corners(OP_DIV, x, y) : ANYTHING;
+  case OP_ADD: return combined(TERM_ADD, x, y);
+  case OP_SUB: return combined(TERM_SUB, x, y);
+  case OP_MUL: return combined(TERM_MUL, x, y);
+  case OP_MIN: return is_ordered ? combined(TERM_MIN, x, y) : ANYTHING;
+  case OP_MAX: return is_ordered ? combined(TERM_MAX, x, y) : ANYTHING;
+  case OP_SHL: return shifts_within ? combined(TERM_MUL, x, powers_of_two(y)) : ANYTHING;
+  case OP_SHR:
+    return x.low >= 0 && shifts_within ? combined(TERM_DIV, x, powers_of_two(y)) : ANYTHING;
+  case OP_DIV: return is_ordered ? combined(TERM_DIV, x, y) : ANYTHING;
   case OP_REM:
-    if (x.low >= 0) return (Interval){0, y.low > 0 ? smaller(x.high, y.high - 1) : x.high};
-    return y.low > 0 ? (Interval){1 - y.high, y.high - 1} : ANYTHING;
+    if (x.low >= 0 && y.low <= 0) return (Interval){0, x.high};
+    return combined(TERM_REM, x, y);
   case OP_AND:
     if (x.low < 0 && y.low < 0) return ANYTHING;
     return (Interval){0, smaller(x.low < 0 ? INT64_MAX : x.high, y.low < 0 ? INT64_MAX : y.high)};
@@ -68,6 +55,7 @@ static Interval unclamped_interval(const Node *node, const Facts *facts) {
   Interval x[3] = {ANYTHING, ANYTHING, ANYTHING};
   for (int i = 0; i < min_int(node->operands.count, 3); i++)
     if (operand(node, i)) x[i] = facts[operand(node, i)->id].range;
+  if ((node->attributes.flags & FLAG_NOT_NEGATIVE) && x[0].low < 0 && x[0].high >= 0) x[0].low = 0;
   int64_t number = node->attributes.number;
   switch (node->op) {
   case OP_CONST:
@@ -75,7 +63,7 @@ static Interval unclamped_interval(const Node *node, const Facts *facts) {
   case OP_RANGE: return (Interval){number, number + result(node, 0)->type->shape.extent[0] - 1};
   case OP_PROGRAM_ID: return (Interval){0, node->attributes.axis ? UINT16_MAX : INT32_MAX - 1};
   case OP_NUM_PROGRAMS: return (Interval){1, node->attributes.axis ? UINT16_MAX + 1 : INT32_MAX};
-  case OP_SELECT: return (Interval){smaller(x[1].low, x[2].low), larger(x[1].high, x[2].high)};
+  case OP_SELECT: return combined(TERM_EITHER, x[1], x[2]);
   case OP_CAST:
   case OP_HINT:
   case OP_BROADCAST:

@@ -5,6 +5,7 @@
 #ifndef KILN_BASE_KERNEL_RECORD_H
 #define KILN_BASE_KERNEL_RECORD_H
 
+#include "base/formula.h"
 #include "base/list.h"
 #include "base/scalar.h"
 
@@ -27,6 +28,13 @@ typedef struct {
   int swizzle_bytes;     // 0, 32, 64 or 128
 } TensorMapForm;
 
+// A tensor map that the compiler derived from a pointer argument, which is its base. The entries
+// number terms of the kernel's formula, whose greatest values count; strides are in elements.
+typedef struct {
+  bool is_present;
+  int extent[MAX_MAP_RANK], stride[MAX_MAP_RANK];
+} Window;
+
 typedef struct {
   ParameterKind kind;
   const char *name; // of the argument, for messages
@@ -34,13 +42,15 @@ typedef struct {
   Scalar element;
   int dim;
   TensorMapForm map;
+  Window window;
   bool is_read, is_written; // the memory behind it
 } Parameter;
 
 typedef struct {
   const char *name; // of the entry point
   LIST(Parameter) parameters;
-  int threads; // in a block, all roles counted
+  LIST(Term) premises; // empty unless the kernel needs a fallback
+  int threads;         // in a block, all roles counted
   int shared_bytes;
   int cluster_blocks; // blocks along x that make one program
   int scratch_bytes, scratch_alignment;

@@ -124,13 +124,17 @@ static bool group_can_read(const Type *type, int fast_dim, int depth_dim) {
 }
 
 // The buffer that the tile was loaded from, if a warpgroup can read it there.
-static Value *staged_buffer(Kernel *kernel, const Value *tile, int depth_dim) {
-  if (!made_by(tile, OP_BUFFER_LOAD)) return NULL;
-  Value *buffer = operand(tile->node, 0);
+static Value *staged_buffer(Builder *b, const Value *tile, int depth_dim) {
+  const Value *loaded = made_by(tile, OP_RESHAPE) ? operand(tile->node, 0) : tile;
+  if (!made_by(loaded, OP_BUFFER_LOAD)) return NULL;
+  Value *buffer = operand(loaded->node, 0);
+  Dims dims = dims_of(&tile->type->shape);
+  SharedLayout layout = shared_reshape(buffer->type->shared, &dims);
+  const Type *type = buffer_type(b->kernel, tile->type->element, &tile->type->shape, &layout);
   for (int fast_dim = 0; fast_dim < 2; fast_dim++)
     if (group_can_read(tile->type, fast_dim, depth_dim) &&
-        buffer->type == staging_type(kernel, tile->type, fast_dim))
-      return buffer;
+        type == staging_type(b->kernel, tile->type, fast_dim))
+      return type == buffer->type ? buffer : build_unary(b, OP_BUFFER_VIEW, type, buffer);
   return NULL;
 }
 
@@ -157,7 +161,7 @@ static Value *group_operand(Dots *d, Builder *b, Value *tile, const MatrixTiling
   bool is_transposed;
   Value *source = before_transposes(tile, &is_transposed);
   int depth_dim = (1 - side) ^ is_transposed;
-  Value *buffer = staged_buffer(d->kernel, source, depth_dim);
+  Value *buffer = staged_buffer(b, source, depth_dim);
   bool is_computed = !made_by(source, OP_LOAD) && defining_region(source) == b->region;
   if (!buffer && side == 0 && is_computed && !is_transposed)
     return in_operand_layout(b, tile, tiling, 0);

@@ -18,6 +18,8 @@ static const Step steps[] = {
     {"offsets", carry_offsets, false}, // leaves addresses free of any layout
     {"accumulators", fuse_accumulators, false},
     {"clean-up", clean_up, false},
+    {"windows", derive_windows, false},
+    {"signs", assume_signs, false},
     {"staging", stage_accesses, false},
     {"dots", select_dots, false}, // reads staged operands in place
     {"dead code", drop_dead_code, true},

@@ -11,7 +11,7 @@
 #include "plan/steps.h"
 #include "plan/streams.h"
 
-enum { MAX_DEPTH = 8, MAX_CONSUMER_WARPS = 16, PRODUCER_REGISTERS = 40 };
+enum { MAX_DEPTH = 8, PRODUCER_REGISTERS = 40 };
 
 // Loops that follow one another share a ring, if their tiles are alike.
 typedef struct {

@@ -6,6 +6,10 @@
 
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
 void carry_offsets(Kernel *kernel);
+// Makes it a premise that dividends are not negative, where that widens an access.
+void assume_signs(Kernel *kernel);
+// Turns loads of a dot's operands through pointers into loads through derived tensor maps.
+void derive_windows(Kernel *kernel);
 // `acc + dot(a, b, 0)` becomes `dot(a, b, acc)`.
 void fuse_accumulators(Kernel *kernel);
 // Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.

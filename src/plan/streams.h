@@ -8,6 +8,8 @@
 
 #include "ir/build.h"
 
+enum { MAX_CONSUMER_WARPS = 16 }; // beside which a producer still has room
+
 typedef struct {
   Node *copy;
   Value *buffer;
