@@ -15,8 +15,12 @@ typedef struct {
   Context *ctx;
   SimModule *module;
   Life *lives;
-  LIST(int) free_rows[2]; // single rows, and pairs
+  LIST(int) free_rows[3]; // see `kind_of`
 } RowPlan;
+
+// Lanes that have parted may use one row for two registers at once, so a row is handed on only to a
+// register whose lanes lie in the same places.
+static int kind_of(Operand operand) { return operand.bits == 1 ? 2 : operand.bits == 64; }
 
 static void note_use(RowPlan *plan, Operand operand, int at, int stretch, bool defines) {
   if (operand.row < FIRST_FREE_ROW) return;
@@ -46,7 +50,7 @@ static int new_rows(SimModule *module, Operand operand) {
 static void give_rows(RowPlan *plan, Operand operand) {
   if (operand.row < FIRST_FREE_ROW || plan->lives[operand.row].row) return;
   Life *life = &plan->lives[operand.row];
-  __typeof__(*plan->free_rows) *spare = &plan->free_rows[operand.bits == 64];
+  __typeof__(*plan->free_rows) *spare = &plan->free_rows[kind_of(operand)];
   life->row = !life->is_lasting && spare->count ? spare->items[--spare->count]
                                                 : new_rows(plan->module, operand);
   if (life->feeds_wgmma && operand.bits == 32)
@@ -58,7 +62,7 @@ static void take_rows_back(RowPlan *plan, Operand operand, int at) {
   Life *life = &plan->lives[operand.row];
   if (life->is_lasting || life->last_use != at) return;
   life->last_use = -1;
-  PUSH(plan->ctx, plan->free_rows[operand.bits == 64], life->row);
+  PUSH(plan->ctx, plan->free_rows[kind_of(operand)], life->row);
 }
 
 static void rename_operand(const RowPlan *plan, Operand *operand) {
