@@ -58,9 +58,9 @@ BigInteger big_subtract(const BigInteger *x, const BigInteger *y) {
   return add_limbs(x, y, UINT32_MAX);
 }
 
-static BigInteger negated(const BigInteger *x) { return big_subtract(&(BigInteger){{0}}, x); }
+BigInteger big_negate(const BigInteger *x) { return big_subtract(&(BigInteger){{0}}, x); }
 
-BigInteger big_magnitude(const BigInteger *x) { return big_is_negative(x) ? negated(x) : *x; }
+BigInteger big_magnitude(const BigInteger *x) { return big_is_negative(x) ? big_negate(x) : *x; }
 
 BigInteger big_multiply(const BigInteger *x, const BigInteger *y) {
   BigInteger product = {{0}};
@@ -92,12 +92,20 @@ BigInteger big_divide(const BigInteger *x, const BigInteger *y, BigInteger *rema
     rest = less;
     quotient.limb[bit / 32] |= UINT32_C(1) << bit % 32;
   }
-  *remainder = big_is_negative(x) ? negated(&rest) : rest;
+  *remainder = big_is_negative(x) ? big_negate(&rest) : rest;
   if (big_is_negative(x) == big_is_negative(y)) return quotient;
-  if (!big_bit_length(&rest)) return negated(&quotient);
+  if (!big_bit_length(&rest)) return big_negate(&quotient);
   *remainder = big_add(remainder, y);
   BigInteger minus_one = big_from(-1);
   return big_subtract(&minus_one, &quotient);
+}
+
+void big_push_digit(BigInteger *x, uint32_t base, uint32_t digit) {
+  uint64_t carry = digit;
+  for (int i = 0; i < BIG_LIMBS; i++, carry >>= 32) {
+    carry += (uint64_t)x->limb[i] * base;
+    x->limb[i] = (uint32_t)carry;
+  }
 }
 
 uint32_t big_take_digit(BigInteger *x, uint32_t base) {

@@ -20,13 +20,15 @@ int big_bit_length(const BigInteger *x); // of its magnitude
 double big_to_real(const BigInteger *x);
 BigInteger big_add(const BigInteger *x, const BigInteger *y);
 BigInteger big_subtract(const BigInteger *x, const BigInteger *y);
+BigInteger big_negate(const BigInteger *x);
 BigInteger big_magnitude(const BigInteger *x);
 BigInteger big_multiply(const BigInteger *x, const BigInteger *y);
 // Left for a positive amount, right for a negative one.
 BigInteger big_shift(const BigInteger *x, int amount);
 // Rounds down, as Python does.
 BigInteger big_divide(const BigInteger *x, const BigInteger *y, BigInteger *remainder);
-// Divides a magnitude in place, and returns the remainder.
+// These two change a magnitude in place, at its least significant digit.
+void big_push_digit(BigInteger *x, uint32_t base, uint32_t digit);
 uint32_t big_take_digit(BigInteger *x, uint32_t base);
 
 #endif

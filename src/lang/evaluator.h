@@ -12,9 +12,9 @@ enum {
   LIMIT_CALL_DEPTH = 200,
   LIMIT_NESTING = 1500, // expressions, statements and calls being evaluated at once
   LIMIT_REGION_DEPTH = 200,
-  LIMIT_STEPS = 4000000,
-  LIMIT_NODES = 500000,
-  LIMIT_ITEMS = 1 << 20, // in a tuple, nested ones counted; or bytes in a string
+  LIMIT_STEPS = 2000000,
+  LIMIT_NODES = 250000,
+  LIMIT_ITEMS = 1 << 18, // in a tuple, nested ones counted; or bytes in a string
   LIMIT_OBJECT_DEPTH = 100,
   LIMIT_MEMORY_MIB = 1024,
 };

@@ -131,6 +131,7 @@ static Object *range_items(Evaluator *ev, Object *range) {
        next = number_binary(ev, OPERATOR_ADD, next, bounds[RANGE_STEP])) {
     if (items.count == LIMIT_ITEMS)
       reject_limit(ev, "the length of an unrolled range", LIMIT_ITEMS);
+    spend_steps(ev, 1);
     PUSH(ev->ctx, items, next);
   }
   return tuple_object(ev, items.count, items.items);

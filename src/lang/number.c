@@ -6,7 +6,7 @@
 #include "lang/big_integer.h"
 #include "lang/evaluator.h"
 
-enum { STEPS_FOR_BIG_OPERATION = 400 };
+enum { STEPS_FOR_BIG_OPERATION = 40 };
 
 static const Wide wide_max = (Wide)(~(unsigned __int128)0 >> 1);
 
@@ -54,16 +54,16 @@ Object *parse_integer(Evaluator *ev, const char *text, int length) {
   int base = mark == 'x' ? 16 : mark == 'o' ? 8 : mark == 'b' ? 2 : 10;
   if (base != 10) text += 2;
   if (text == end) return NULL;
-  Object *number = integer_object(ev, 0), *radix = integer_object(ev, base);
+  BigInteger number = {{0}};
   for (; text < end; text++) {
     if (*text == '_') continue;
     const char *digit = memchr(digits, tolower((unsigned char)*text), (size_t)base);
     if (!digit) return NULL;
-    number = number_binary(ev, OPERATOR_MUL, number, radix);
-    number = number_binary(ev, is_negative ? OPERATOR_SUB : OPERATOR_ADD, number,
-                           integer_object(ev, digit - digits));
+    big_push_digit(&number, (uint32_t)base, (uint32_t)(digit - digits));
+    if (number.limb[LIMIT_INTEGER_BITS / 32]) reject_size(ev);
+    spend_steps(ev, 1);
   }
-  return number;
+  return big_object(ev, is_negative ? big_negate(&number) : number);
 }
 
 const char *integer_text(Evaluator *ev, const Object *integer, int base) {
@@ -134,7 +134,7 @@ static Object *big_binary(Evaluator *ev, Operator op, Object *left, Object *righ
   case OPERATOR_MUL: return big_object(ev, big_multiply(&x, &y));
   case OPERATOR_FLOOR_DIV:
   case OPERATOR_MOD:
-    spend_steps(ev, 4 * big_bit_length(&x));
+    spend_steps(ev, 2 * big_bit_length(&x));
     x = big_divide(&x, &y, &other);
     return big_object(ev, op == OPERATOR_MOD ? other : x);
   case OPERATOR_SHL:
