@@ -13,7 +13,7 @@ Interval type_interval(const Type *type) {
   return (Interval){-(int64_t)low_bits(bits - 1) - 1, (int64_t)low_bits(bits - 1)};
 }
 
-static Interval combined(TermOp op, Interval x, Interval y) {
+static Interval combined(FormulaOp op, Interval x, Interval y) {
   Interval found;
   return combine_intervals(op, x, y, &found) ? found : ANYTHING;
 }
@@ -28,18 +28,18 @@ static Interval binary_interval(const Node *node, Interval x, Interval y) {
   bool is_ordered = scalar_is_signed(type->element) || (x.low >= 0 && y.low >= 0);
   bool shifts_within = y.low >= 0 && y.high < min_int(element_bits(type), 63);
   switch (node->op) {
-  case OP_ADD: return combined(TERM_ADD, x, y);
-  case OP_SUB: return combined(TERM_SUB, x, y);
-  case OP_MUL: return combined(TERM_MUL, x, y);
-  case OP_MIN: return is_ordered ? combined(TERM_MIN, x, y) : ANYTHING;
-  case OP_MAX: return is_ordered ? combined(TERM_MAX, x, y) : ANYTHING;
-  case OP_SHL: return shifts_within ? combined(TERM_MUL, x, powers_of_two(y)) : ANYTHING;
+  case OP_ADD: return combined(FORMULA_ADD, x, y);
+  case OP_SUB: return combined(FORMULA_SUB, x, y);
+  case OP_MUL: return combined(FORMULA_MUL, x, y);
+  case OP_MIN: return is_ordered ? combined(FORMULA_MIN, x, y) : ANYTHING;
+  case OP_MAX: return is_ordered ? combined(FORMULA_MAX, x, y) : ANYTHING;
+  case OP_SHL: return shifts_within ? combined(FORMULA_MUL, x, powers_of_two(y)) : ANYTHING;
   case OP_SHR:
-    return x.low >= 0 && shifts_within ? combined(TERM_DIV, x, powers_of_two(y)) : ANYTHING;
-  case OP_DIV: return is_ordered ? combined(TERM_DIV, x, y) : ANYTHING;
+    return x.low >= 0 && shifts_within ? combined(FORMULA_DIV, x, powers_of_two(y)) : ANYTHING;
+  case OP_DIV: return is_ordered ? combined(FORMULA_DIV, x, y) : ANYTHING;
   case OP_REM:
     if (x.low >= 0 && y.low <= 0) return (Interval){0, x.high};
-    return combined(TERM_REM, x, y);
+    return combined(FORMULA_REM, x, y);
   case OP_AND:
     if (x.low < 0 && y.low < 0) return ANYTHING;
     return (Interval){0, smaller(x.low < 0 ? INT64_MAX : x.high, y.low < 0 ? INT64_MAX : y.high)};
@@ -63,7 +63,7 @@ static Interval unclamped_interval(const Node *node, const Facts *facts) {
   case OP_RANGE: return (Interval){number, number + result(node, 0)->type->shape.extent[0] - 1};
   case OP_PROGRAM_ID: return (Interval){0, node->attributes.axis ? UINT16_MAX : INT32_MAX - 1};
   case OP_NUM_PROGRAMS: return (Interval){1, node->attributes.axis ? UINT16_MAX + 1 : INT32_MAX};
-  case OP_SELECT: return combined(TERM_EITHER, x[1], x[2]);
+  case OP_SELECT: return combined(FORMULA_EITHER, x[1], x[2]);
   case OP_CAST:
   case OP_HINT:
   case OP_BROADCAST:

@@ -9,41 +9,41 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_TERMS = 256 };
+enum { MAX_FORMULA_TERMS = 256 };
 
 typedef struct {
   int64_t low, high;
 } Interval;
 
 typedef enum {
-  TERM_LIMITS, // anything within the term's limits
-  TERM_INPUT,  // inputs[x]: the grid's three sizes, then the parameters' values
+  FORMULA_LIMITS, // anything within the term's limits
+  FORMULA_INPUT,  // inputs[x]: the grid's three sizes, then the parameters' values
   // The rest take two earlier terms.
-  TERM_ADD,
-  TERM_SUB,
-  TERM_MUL,
-  TERM_DIV,
-  TERM_REM,
-  TERM_MIN,
-  TERM_MAX,
-  TERM_EITHER,
-  TERM_FROM_TO, // from the least of x up to, but without, the greatest of y
-  TERM_COUNT,
-} TermOp;
+  FORMULA_ADD,
+  FORMULA_SUB,
+  FORMULA_MUL,
+  FORMULA_DIV,
+  FORMULA_REM,
+  FORMULA_MIN,
+  FORMULA_MAX,
+  FORMULA_EITHER,
+  FORMULA_FROM_TO, // from the least of x up to, but without, the greatest of y
+  FORMULA_COUNT,
+} FormulaOp;
 
 enum { FIRST_PARAMETER_INPUT = 3 };
 
 typedef struct {
   int32_t op, x, y;
   Interval limits;
-} Term;
+} FormulaTerm;
 
 // False if the result does not fit 64 bits, or the divisor may not be positive.
-bool combine_intervals(TermOp op, Interval x, Interval y, Interval *combined);
+bool combine_intervals(FormulaOp op, Interval x, Interval y, Interval *combined);
 
 // Is it safe to evaluate? For formulas that come from a file.
-bool formula_is_valid(const Term *terms, int count, int input_count);
+bool formula_is_valid(const FormulaTerm *terms, int count, int input_count);
 // Fills one value for each term, and returns whether all keep their limits.
-bool evaluate_formula(const Term *terms, int count, const int64_t *inputs, Interval *values);
+bool evaluate_formula(const FormulaTerm *terms, int count, const int64_t *inputs, Interval *values);
 
 #endif

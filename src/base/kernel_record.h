@@ -49,8 +49,8 @@ typedef struct {
 typedef struct {
   const char *name; // of the entry point
   LIST(Parameter) parameters;
-  LIST(Term) premises; // empty unless the kernel needs a fallback
-  int threads;         // in a block, all roles counted
+  LIST(FormulaTerm) premises; // empty unless the kernel needs a fallback
+  int threads;                // in a block, all roles counted
   int shared_bytes;
   int cluster_blocks; // blocks along x that make one program
   int scratch_bytes, scratch_alignment;

@@ -16,8 +16,8 @@ static Object *math_constant(Evaluator *ev, const Call *call) {
 
 #define REAL_FUNCTIONS(X)                                                                          \
   X(sqrt)                                                                                          \
-  X(exp) X(exp2) X(expm1) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(tanh) X(atan) X(erf)    \
-      X(fabs)
+  X(exp)                                                                                           \
+  X(exp2) X(expm1) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(tanh) X(atan) X(erf) X(fabs)
 #define AS_INDEX(name) INDEX_OF_##name,
 #define AS_POINTER(name) name,
 #define AS_ROW(name) {#name "(x)", real_function, INDEX_OF_##name},

@@ -29,16 +29,16 @@ const Value *advance_per_trip(const Value *state) {
   return advances ? operand(next->node, 1) : NULL;
 }
 
-static TermOp binary_term(Op op) {
+static FormulaOp binary_term(Op op) {
   switch (op) {
-  case OP_ADD: return TERM_ADD;
-  case OP_SUB: return TERM_SUB;
-  case OP_MUL: return TERM_MUL;
-  case OP_DIV: return TERM_DIV;
-  case OP_REM: return TERM_REM;
-  case OP_MIN: return TERM_MIN;
-  case OP_MAX: return TERM_MAX;
-  default: return TERM_COUNT;
+  case OP_ADD: return FORMULA_ADD;
+  case OP_SUB: return FORMULA_SUB;
+  case OP_MUL: return FORMULA_MUL;
+  case OP_DIV: return FORMULA_DIV;
+  case OP_REM: return FORMULA_REM;
+  case OP_MIN: return FORMULA_MIN;
+  case OP_MAX: return FORMULA_MAX;
+  default: return FORMULA_COUNT;
   }
 }
 
@@ -77,7 +77,7 @@ static Knowledge find_knowledge(Premises *p, const Value *value) {
   if (node->op == OP_SELECT)
     return least_of(p, KNOWN_BY_BOUNDS, operand(node, 1), operand(node, 2));
   if (keeps_values(node->op)) return launch_knowledge(p, operand(node, 0));
-  if (binary_term(node->op) == TERM_COUNT) return KNOWN_NOT;
+  if (binary_term(node->op) == FORMULA_COUNT) return KNOWN_NOT;
   return least_of(p, KNOWN_EXACTLY, operand(node, 0), operand(node, 1));
 }
 
@@ -93,41 +93,41 @@ Knowledge launch_knowledge(Premises *premises, const Value *value) {
 
 static const Interval ANY_NUMBER = {INT64_MIN, INT64_MAX};
 
-static int add_term(Premises *p, TermOp op, int x, int y, Interval limits) {
+static int add_term(Premises *p, FormulaOp op, int x, int y, Interval limits) {
   KernelRecord *record = &p->kernel->record;
-  for (int i = 0; i < record->premises.count && i < MAX_TERMS; i++) {
-    const Term *old = &record->premises.items[i];
+  for (int i = 0; i < record->premises.count && i < MAX_FORMULA_TERMS; i++) {
+    const FormulaTerm *old = &record->premises.items[i];
     if (old->op == (int)op && old->x == x && old->y == y &&
         memcmp(&old->limits, &limits, sizeof limits) == 0)
       return i;
   }
-  PUSH(p->kernel->ctx, record->premises, (Term){(int)op, x, y, limits});
+  PUSH(p->kernel->ctx, record->premises, (FormulaTerm){(int)op, x, y, limits});
   return record->premises.count - 1;
 }
 
 static int between(Premises *p, int64_t low, int64_t high) {
-  return add_term(p, TERM_LIMITS, 0, 0, (Interval){low, high});
+  return add_term(p, FORMULA_LIMITS, 0, 0, (Interval){low, high});
 }
 
 static int limited(Premises *p, int term, Interval limits) {
   const Interval *own = &p->kernel->record.premises.items[term].limits;
   if (own->low >= limits.low && own->high <= limits.high) return term;
-  return add_term(p, TERM_EITHER, term, term, limits);
+  return add_term(p, FORMULA_EITHER, term, term, limits);
 }
 
 static int term_of(Premises *p, const Value *value);
 
 static int term_of_state(Premises *p, const Value *state, Interval limits) {
   const Node *loop = state->region->owner;
-  if (!loop) return add_term(p, TERM_INPUT, FIRST_PARAMETER_INPUT + state->index, 0, limits);
+  if (!loop) return add_term(p, FORMULA_INPUT, FIRST_PARAMETER_INPUT + state->index, 0, limits);
   int start = term_of(p, operand(loop, 0)), stop = term_of(p, operand(loop, 1));
   int step = assume_at_least(p, operand(loop, 2), 1);
-  if (state->index == 0) return add_term(p, TERM_FROM_TO, start, stop, limits);
-  int length = add_term(p, TERM_SUB, stop, start, ANY_NUMBER);
-  int covered = add_term(p, TERM_FROM_TO, between(p, 0, 0), length, ANY_NUMBER);
-  int trip = add_term(p, TERM_DIV, covered, step, ANY_NUMBER);
-  int advanced = add_term(p, TERM_MUL, trip, term_of(p, advance_per_trip(state)), ANY_NUMBER);
-  return add_term(p, TERM_ADD, advanced, term_of(p, first_state(state)), limits);
+  if (state->index == 0) return add_term(p, FORMULA_FROM_TO, start, stop, limits);
+  int length = add_term(p, FORMULA_SUB, stop, start, ANY_NUMBER);
+  int covered = add_term(p, FORMULA_FROM_TO, between(p, 0, 0), length, ANY_NUMBER);
+  int trip = add_term(p, FORMULA_DIV, covered, step, ANY_NUMBER);
+  int advanced = add_term(p, FORMULA_MUL, trip, term_of(p, advance_per_trip(state)), ANY_NUMBER);
+  return add_term(p, FORMULA_ADD, advanced, term_of(p, first_state(state)), limits);
 }
 
 static int make_term(Premises *p, const Value *value) {
@@ -138,15 +138,15 @@ static int make_term(Premises *p, const Value *value) {
   if (constant_integer(value, &number)) return between(p, number, number);
   if (node->op == OP_RANGE) return between(p, number, number + value->type->shape.extent[0] - 1);
   if (node->op == OP_NUM_PROGRAMS || node->op == OP_PROGRAM_ID) {
-    int programs = add_term(p, TERM_INPUT, node->attributes.axis, 0, limits);
+    int programs = add_term(p, FORMULA_INPUT, node->attributes.axis, 0, limits);
     if (node->op == OP_NUM_PROGRAMS) return programs;
-    return add_term(p, TERM_FROM_TO, between(p, 0, 0), programs, limits);
+    return add_term(p, FORMULA_FROM_TO, between(p, 0, 0), programs, limits);
   }
   int first = node->op == OP_SELECT;
   int x = term_of(p, operand(node, first));
   if (keeps_values(node->op)) return limited(p, x, limits);
   int y = term_of(p, operand(node, first + 1));
-  return add_term(p, first ? TERM_EITHER : binary_term(node->op), x, y, limits);
+  return add_term(p, first ? FORMULA_EITHER : binary_term(node->op), x, y, limits);
 }
 
 static int term_of(Premises *p, const Value *value) {
@@ -163,5 +163,5 @@ int assume_at_least(Premises *premises, const Value *value, int64_t least) {
 }
 
 bool premises_are_full(const Premises *premises) {
-  return premises->kernel->record.premises.count > MAX_TERMS;
+  return premises->kernel->record.premises.count > MAX_FORMULA_TERMS;
 }
