@@ -7,7 +7,9 @@ CMOCKA := $(shell echo | $(CC) -x c -shared -o /dev/null - -lcmocka 2>/dev/null 
 CONFIGURE := cmake -S . -DKILN_TESTS=$(CMOCKA) -DKILN_WERROR=$(or $(WERROR),OFF)
 
 C_FILES := $(shell git ls-files '*.c' '*.h' 2>/dev/null)
-TIDY_STAMPS := $(patsubst %.c,build/lint/%.ok,$(filter %.c,$(C_FILES)))
+# One example includes a header that exists only once the kiln command has run.
+TIDY_FILES := $(filter-out examples/c/ahead_of_time.c,$(filter %.c,$(C_FILES)))
+TIDY_STAMPS := $(patsubst %.c,build/lint/%.ok,$(TIDY_FILES))
 TIDY_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iinclude -Isrc -isystem $(dir $(shell command -v ptxas))../include \
   -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 

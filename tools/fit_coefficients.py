@@ -200,7 +200,7 @@ def bessel_j(order):
 
 
 def bessel_y(order):
-    """The regular part of Y below 1/2; above, x^order Y without its zeros, in log(x / 2)."""
+    """Y's regular part below 1/2; above, x^order Y less its zeros, in log x and log(x / 4)."""
     zeros = zeros_below(mp.besselyzero, order, 9)
 
     def regular(z):
@@ -208,12 +208,11 @@ def bessel_y(order):
         singular = 2 / mp.pi * (mp.log(x) * mp.besselj(order, x) - order / x)
         return (mp.bessely(order, x) - singular) / x**order
 
-    def rest(t):
-        x = 2 * mp.exp(t)
+    def rest(x):
         return mp.bessely(order, x) * x**order / mp.fprod(x - zero for zero in zeros)
 
-    middle = fit_fp64(rest, -mp.log(4), mp.log(4))
-    return fit_fp64(regular, 0, 0.25), middle, tuple(parts(zero, 53) for zero in zeros)
+    pieces = [fit_fp64(lambda t, c=c: rest(c * mp.exp(t)), -mp.ln2, mp.ln2) for c in (1, 4)]
+    return fit_fp64(regular, 0, 0.25), *pieces, tuple(parts(zero, 53) for zero in zeros)
 
 
 def bessel_wave(order):

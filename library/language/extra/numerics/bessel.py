@@ -10,7 +10,7 @@ import kiln.language as tl
 from . import wide
 from .coefficients import BESSEL_I, BESSEL_J, BESSEL_WAVE, BESSEL_Y, INVERSE_ROOT_PI, TWO_OVER_PI
 from .exponential import bounded, split_exp
-from .logarithm import log, wide_log
+from .logarithm import log
 from .support import (
     INFINITY,
     NAN,
@@ -76,8 +76,9 @@ def bessel_y(x, order: tl.constexpr):
     if order == 1:
         regular = fma(regular, x, div(-two_over_pi, x))
     small = fma(mul(log(x), near_j(x, order)), two_over_pi, regular)
-    middle = polynomial(wide_log(mul(x, 0.5))[0], BESSEL_Y[order][1])
-    middle = times_distances(middle, wide.of(x), BESSEL_Y[order][2])
+    t = log(tl.where(x < 2, x, mul(x, 0.25)))
+    middle = tl.where(x < 2, polynomial(t, BESSEL_Y[order][1]), polynomial(t, BESSEL_Y[order][2]))
+    middle = times_distances(middle, wide.of(x), BESSEL_Y[order][3])
     if order == 1:
         middle = div(middle, x)
     value = tl.where(x < 0.5, small, tl.where(x < 8, middle, waves(x, order)[1]))

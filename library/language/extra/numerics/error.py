@@ -118,5 +118,5 @@ def erfcinv(x):
 def normcdfinv(x):
     x = real(x)
     high, low = wide.known(x, ROOT_TWO)
-    value = -erfcinv(add(x, x))
+    value = add(0.0, -erfcinv(add(x, x)))
     return tl.where(tl.abs(value) < INFINITY, fma(value, high, mul(value, low)), value)

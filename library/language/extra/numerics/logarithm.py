@@ -20,7 +20,6 @@ from .support import (
     is_negative,
     mul,
     nearest,
-    negate,
     polynomial,
     real,
     reals,
@@ -136,7 +135,7 @@ def power(x, y, is_whole, is_odd):
     extreme = tl.where((a > 1) == (y > 0), constant(x, INFINITY), 0.0)
     ordinary = (a > 0) & is_finite(a) & is_finite(y)
     value = tl.where(ordinary, exp_of_wide((bounded(high), low)), tl.where(a == 1, 1.0, extreme))
-    value = tl.where(is_negative(x) & is_odd, negate(value), value)
+    value = tl.where(is_negative(x) & is_odd, -value, value)
     undefined = (x != x) | (y != y) | (ordinary & (x < 0) & ~is_whole)
     return tl.where((y == 0) | (x == 1), 1.0, tl.where(undefined, NAN, value))
 

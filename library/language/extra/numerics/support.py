@@ -66,12 +66,6 @@ def div(a, b):
 
 
 @kiln.jit
-def negate(x):
-    """Unlike `-x`, which is `0 - x`, this flips the sign of zero."""
-    return tl._primitive("neg", x)
-
-
-@kiln.jit
 def root(x):
     return tl._primitive("sqrt", x, rounding="rn")
 
