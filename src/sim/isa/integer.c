@@ -224,15 +224,17 @@ SPECIALIZED void run_form(Warp *w, const Instruction *in, Form f) {
 }
 
 // operation, bits, signed, flags
-#define COMMON_FORMS(X)                                                                            \
-  X(ADD, 32, 0, 0)                                                                                 \
-  X(ADD, 64, 0, 0) X(SUB, 32, 0, 0) X(SUB, 64, 0, 0) X(MUL, 32, 0, 0) X(MUL, 64, 0, 0)             \
-      X(MUL, 32, 0, WIDENS) X(MUL, 32, 1, WIDENS) X(MUL, 32, 0, HIGH) X(MAD, 32, 0, 0)             \
-          X(MAD, 64, 0, 0) X(MAD, 32, 0, WIDENS) X(MAD, 32, 1, WIDENS) X(AND, 16, 0, 0)            \
-              X(AND, 32, 0, 0) X(AND, 64, 0, 0) X(OR, 16, 0, 0) X(OR, 32, 0, 0) X(OR, 64, 0, 0)    \
-                  X(XOR, 32, 0, 0) X(XOR, 64, 0, 0) X(SHL, 32, 0, 0) X(SHL, 64, 0, 0)              \
-                      X(SHR, 32, 0, 0) X(SHR, 32, 1, 0) X(SHR, 64, 0, 0) X(MIN, 32, 1, 0)          \
-                          X(MAX, 32, 1, 0) X(PRMT, 32, 0, 0) X(LOP3, 32, 0, 0)
+// clang-format off
+#define COMMON_FORMS(X) \
+  X(ADD, 32, 0, 0) X(ADD, 64, 0, 0) X(SUB, 32, 0, 0) X(SUB, 64, 0, 0) \
+  X(MUL, 32, 0, 0) X(MUL, 64, 0, 0) X(MUL, 32, 0, WIDENS) X(MUL, 32, 1, WIDENS) \
+  X(MUL, 32, 0, HIGH) X(MAD, 32, 0, 0) X(MAD, 64, 0, 0) X(MAD, 32, 0, WIDENS) \
+  X(MAD, 32, 1, WIDENS) X(AND, 16, 0, 0) X(AND, 32, 0, 0) X(AND, 64, 0, 0) \
+  X(OR, 16, 0, 0) X(OR, 32, 0, 0) X(OR, 64, 0, 0) X(XOR, 32, 0, 0) \
+  X(XOR, 64, 0, 0) X(SHL, 32, 0, 0) X(SHL, 64, 0, 0) X(SHR, 32, 0, 0) \
+  X(SHR, 32, 1, 0) X(SHR, 64, 0, 0) X(MIN, 32, 1, 0) X(MAX, 32, 1, 0) \
+  X(PRMT, 32, 0, 0) X(LOP3, 32, 0, 0)
+// clang-format on
 
 #define AS_HANDLER(op, bits, sign, flags)                                                          \
   VECTORIZED static void run_##op##_##bits##_##sign##_##flags(Warp *w, const Instruction *in) {    \
