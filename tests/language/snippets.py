@@ -29,6 +29,14 @@ def random(shape, dtype=np.float32, seed=0):
     return generator.standard_normal(shape).astype(dtype)
 
 
+def aligned(array):
+    room = np.zeros(array.nbytes + 128, np.uint8)
+    start = -room.ctypes.data % 128
+    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def _dtype_source(dtype):
     return "tl." + _RENAMED.get(dtype.name, dtype.name)
 

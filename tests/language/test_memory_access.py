@@ -5,7 +5,7 @@ import kiln.language as tl
 import numpy as np
 import pytest
 from kiln.tools.tensor_descriptor import TensorDescriptor
-from snippets import random
+from snippets import aligned, random
 
 
 @pytest.fixture(params=["sm_80", "sm_90"])
@@ -13,14 +13,6 @@ def chip(request, monkeypatch):
     """With and without a copy engine."""
     monkeypatch.setenv("KILN_TARGET", request.param)
     kiln.set_allocator(lambda size, alignment, stream: aligned(np.zeros(size, np.uint8)))
-
-
-def aligned(array):
-    room = np.zeros(array.nbytes + 128, np.uint8)
-    start = -room.ctypes.data % 128
-    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 def window(array, top, left, shape, fill=0):

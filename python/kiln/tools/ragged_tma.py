@@ -1,0 +1,36 @@
+"""One descriptor that checks bounds for any slice of a tensor's rows.
+
+The copy engine checks coordinates only against fixed extents. So the ragged dimension becomes a
+window of 2 ** 30 rows, and two new dimensions slide it until it ends where the slice does: one
+steps forward by rows, and the other, whose product wraps at 64 bits, steps back by the window.
+
+Kernels use `load_ragged`, `store_ragged` and `atomic_add_ragged`, which are in the library.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..language._native import library_names
+from ..runtime.tensors import as_tensor
+from .tensor_descriptor import InvalidDescriptor, TensorDescriptor
+
+__getattr__ = library_names(__name__)
+
+_WINDOW = 1 << 30
+
+
+def create_ragged_descriptor(
+    T: Any, block_shape: Sequence[int], ragged_dim: int = 0
+) -> TensorDescriptor:
+    view = as_tensor(T)
+    shape, strides = list(view.shape), list(view.stride())
+    dim = ragged_dim + len(shape) if ragged_dim < 0 else ragged_dim
+    if len(shape) > 3 or not 0 <= dim < len(shape) - 1:
+        raise InvalidDescriptor("a ragged tensor has 2 or 3 dimensions, and the last is not ragged")
+    if shape[dim] > _WINDOW:
+        raise InvalidDescriptor(f"a ragged dimension has at most {_WINDOW} rows")
+    shape[dim] = _WINDOW
+    sliders = [2**64 // _WINDOW - strides[dim], strides[dim]]
+    return TensorDescriptor(T, [_WINDOW + 1] * 2 + shape, sliders + strides, [1, 1, *block_shape])
