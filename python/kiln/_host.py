@@ -330,4 +330,6 @@ def _find_attribute(owner: Any, name: str) -> Any:
         member = next((vars(it)[name] for it in type(owner).__mro__ if name in vars(it)), None)
         if isinstance(member, JITCallable) and callable(member):
             return MethodType(member, owner)
+    if name == "type" and not hasattr(owner, name):
+        return wrap_constant(owner).type
     return getattr(owner, name, _ABSENT)

@@ -52,6 +52,8 @@ static Object *own_attribute(Evaluator *ev, Object *owner, const char *name) {
   case OBJECT_TYPE: return type_attribute(ev, owner, name);
   case OBJECT_BUILTIN: return builtin_attribute(ev, owner, name);
   case OBJECT_TUPLE:
+    found = compound_attribute(ev, owner, name);
+    return found || strcmp(name, "type") != 0 ? found : hosts_attribute(ev, owner, name);
   case OBJECT_LIST:
   case OBJECT_SLICE:
   case OBJECT_RECORD: return compound_attribute(ev, owner, name);

@@ -36,6 +36,7 @@ typedef Object *BuiltinFunction(Evaluator *ev, const Call *call);
 // `*rest` arrives as a tuple and `**more` as a dict. A name without parentheses is a constant or a
 // property: `run` gives its value, and a property's `args[0]` is its owner. A dotted name
 // ("PropagateNan.ALL", "NVMMASharedLayout.get_default_for(...)") is an attribute of its prefix.
+// Text after the parentheses makes it an error to drop the result, and is the hint to give.
 struct Builtin {
   const char *signature;
   BuiltinFunction *run;

@@ -229,6 +229,22 @@ static Object *call_method(Evaluator *ev, Object *method, const KilnArguments *g
                             given->keywords);
 }
 
+void check_result_may_be_dropped(Evaluator *ev, Object *callee) {
+  if (callee->kind == OBJECT_METHOD) callee = callee->items[0];
+  if (callee->kind == OBJECT_BUILTIN) {
+    const char *end = strstr(callee->builtin->signature, ") ");
+    if (end)
+      REJECT(ev, "The result of %s is not being used.\nhint:%s", builtin_name(ev, callee->builtin),
+             end + 1);
+  } else if (callee->kind == OBJECT_FUNCTION && callee->function->host) {
+    Object *advice = host_find(ev, KILN_FIND_ATTRIBUTE, callee, "_must_use_result");
+    if (advice && truth_of(ev, advice))
+      REJECT(ev, "The result of %s is not being used. %s",
+             function_ast(ev, callee->function)->function.name,
+             advice->kind == OBJECT_STRING ? advice->string : "");
+  }
+}
+
 static Object *dispatch_call(Evaluator *ev, Object *callee, const KilnArguments *given) {
   switch (callee->kind) {
   case OBJECT_BUILTIN: return call_builtin(ev, callee->builtin, given);

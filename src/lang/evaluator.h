@@ -84,6 +84,7 @@ struct Session {
   int steps, nesting, calls, regions;
   // A method has just changed its receiver, which its caller should store back.
   Object *receiver, *changed_receiver;
+  const Ast *dropped; // the latest expression that is a statement
   bool host_failed;
 };
 
@@ -189,6 +190,7 @@ void run_while(Evaluator *ev, const Ast *statement);
 
 const Ast *function_ast(Evaluator *ev, Function *function);
 Object *default_argument(Evaluator *ev, Function *function, const Ast *parameter);
+void check_result_may_be_dropped(Evaluator *ev, Object *callee);
 bool builtin_is_named(const Builtin *builtin, const char *name);
 const char *builtin_name(Evaluator *ev, const Builtin *builtin);
 Object *builtin_object(Evaluator *ev, const Builtin *builtin, Module *module);

@@ -190,7 +190,9 @@ static void append_keywords(Evaluator *ev, Asts keywords, Objects *values, Keywo
 }
 
 static Object *evaluate_call(Evaluator *ev, const Ast *ast) {
+  bool is_dropped = ev->session->dropped == ast;
   Object *callee = evaluate(ev, ast->call.callee);
+  if (is_dropped) check_result_may_be_dropped(ev, callee);
   Asts arguments = ast->call.arguments;
   Objects values = {0};
   Keywords keywords = {0};

@@ -111,7 +111,8 @@ Object *set_item(Evaluator *ev, Object *owner, Object *index, Object *value) {
   if (is_tensor(owner))
     return tensor_with_item(ev, owner, without_ellipsis(ev, owner, index), value);
   if (owner->kind == OBJECT_DICT) return with_field(ev, owner, key_text(ev, index), value);
-  if (!is_sequence(owner)) REJECT(ev, "cannot assign to an item of %s", describe_object(ev, owner));
+  if (owner->kind != OBJECT_LIST)
+    REJECT(ev, "cannot assign to an item of %s", describe_object(ev, owner));
   return with_item(ev, owner, position_in(ev, owner, index), assigned_value(ev, value));
 }
 

@@ -89,7 +89,7 @@ static bool run_plain_python(Evaluator *ev, const Ast *statement) {
 static void run_simple(Evaluator *ev, const Ast *statement) {
   switch (statement->kind) {
   case AST_PASS: break;
-  case AST_EXPRESSION: evaluate(ev, statement->value); break;
+  case AST_EXPRESSION: evaluate(ev, ev->session->dropped = statement->value); break;
   case AST_ASSIGN:
   case AST_AUGMENTED:
   case AST_ANNOTATED: run_assignment(ev, statement); break;

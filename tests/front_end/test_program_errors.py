@@ -48,6 +48,8 @@ WRONG = [
     ("x = tl.arange(0, 8)\ny = <>x[8]", "out of range"),
     ("x = tl.arange(0, 8)\ny = <>x[1, 2]", "no dimension left"),
     ("x = tl.arange(0, 8)\n<>x[:3] = x[:4]", "to a slice of shape"),
+    ("t = (1, 2)\n<>t[0] = 3", "cannot assign to an item"),
+    ("p = tl.make_block_ptr(out, [n], [1], [0], [4], [0])\n<>p.advance([4])", "not being used"),
     ("x = <>n**-1", "not negative"),
     ("x = <>math.sqrt(-1)", "math"),
 ]

@@ -3,7 +3,7 @@
 import kiln
 import numpy as np
 import pytest
-from kernel_files import load
+from kernel_files import load, run_without_python, save
 
 PLAIN = """\
 import kiln
@@ -63,6 +63,13 @@ def test_an_error_is_on_the_line_of_the_file(folder, form):
     with pytest.raises(kiln.CompilationError) as caught:
         load(folder, source.replace(b"tl.store", b"tl.stroe"))[(1,)](np.zeros(1, np.int32), 5)
     assert caught.value.line == source[: source.index(b"tl.store")].count(b"\n") + 1
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_gives_the_same_result_without_python(folder, form):
+    out, report = run_without_python(save(folder / "kernels.py", FORMS[form]))
+    assert out is not None, report
+    assert out[0] == 26
 
 
 def test_a_kernel_may_have_any_name(folder):

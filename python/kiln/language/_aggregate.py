@@ -43,7 +43,7 @@ def _aggregate(cls: type) -> type:
     """Makes a class with annotated fields a value type. Its methods may be jit functions."""
     types: dict[str, Any] = {}
     defaults: dict[str, Any] = {}
-    for base in reversed(cls.__mro__[1:]):
+    for base in reversed(cls.__bases__):
         if base not in (object, base_value) and not getattr(base, "__triton_aggregate__", False):
             raise TypeError(f"Aggregates can only inherit from other aggregates, not from {base}")
         types |= getattr(base, "__aggregate_types__", {})

@@ -115,15 +115,18 @@ static Object *access_method(Evaluator *ev, const Call *call) {
 }
 
 static const Builtin members[] = {
-    {"dtype", pointer_type, 0}, {"type", pointer_type, 0},   {"advance(self, offsets)", advance, 0},
-    {"load", access_method, 0}, {"store", access_method, 0},
+    {"dtype", pointer_type, 0},
+    {"type", pointer_type, 0},
+    {"advance(self, offsets) assign it back to the pointer", advance, 0},
+    {"load", access_method, 0},
+    {"store", access_method, 0},
 };
 
 const RecordClass block_pointer_class = {"block_pointer", NULL, BUILTINS(members)};
 
 static const Builtin builtins[] = {
     {"make_block_ptr(base, shape, strides, offsets, block_shape, order)", make_block_pointer, 0},
-    {"advance(base, offsets)", advance, 0},
+    {"advance(base, offsets) assign it back to the pointer", advance, 0},
 };
 
 const BuiltinTable block_pointer_table = {"language", BUILTINS(builtins), NULL};
