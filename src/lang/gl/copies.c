@@ -93,14 +93,9 @@ static Object *tma_wait(Evaluator *ev, const Call *call) {
 }
 
 static Object *make_tensor_descriptor(Evaluator *ev, const Call *call) {
-  static const char *const paddings[] = {"zero", "nan", NULL};
   require_features(ev->kernel, ev->b->at, FEATURE_TMA, "a tensor descriptor in Gluon");
-  DescriptorRequest request = {.base = tensor_argument(ev, call, 0),
-                               .shape = sequence_argument(ev, call, 1),
-                               .strides = sequence_argument(ev, call, 2),
-                               .block = shape_argument(ev, call, 3),
-                               .layout = shared_layout_argument(ev, call, 4),
-                               .pads_nan = choice_argument(ev, call, 5, paddings, 0)};
+  DescriptorRequest request = descriptor_request(ev, call);
+  request.layout = shared_layout_argument(ev, call, 4);
   return make_descriptor(ev, &request);
 }
 
