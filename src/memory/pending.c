@@ -6,8 +6,8 @@ static const uint64_t OLDEST = UINT64_C(1) << 63; // that many commits, or more
 
 static bool same_place(const Place *a, const Place *b) {
   return a->begin == b->begin && a->end == b->end && a->ring == b->ring && a->stride == b->stride &&
-         a->slot.symbol == b->slot.symbol && a->slot.offset == b->slot.offset &&
-         a->slot.modulus == b->slot.modulus;
+         a->slot_end == b->slot_end && a->slot.symbol == b->slot.symbol &&
+         a->slot.offset == b->slot.offset && a->slot.modulus == b->slot.modulus;
 }
 
 static bool same_access(const Entry *a, const Entry *b) {

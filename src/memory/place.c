@@ -52,7 +52,7 @@ static bool find_direct_place(const Value *buffer, Place *place) {
   int64_t reach[2] = {0, 0}; // of the outermost run-time index, and of the others
   if (!follow_views(buffer, place, reach)) return false;
   int64_t end = place->address + reach[1] + buffer_bytes(buffer->type);
-  if (end > place->ring + place->stride) place->slot = (Slot){0}; // it spills into the next slot
+  if (end <= place->ring + place->stride) place->slot_end = (int)end;
   place->is_direct = reach[1] == 0;
   place->begin = place->address + first_byte(buffer->type);
   if (end + reach[0] < place->end) place->end = (int)(end + reach[0]);
@@ -121,5 +121,6 @@ Places places_of(Context *ctx, const Value *buffer) {
 
 bool places_overlap(const Place *a, const Place *b) {
   if (a->end <= b->begin || b->end <= a->begin) return false;
-  return a->ring != b->ring || a->stride != b->stride || !slots_differ(a->slot, b->slot);
+  if (a->ring != b->ring || a->stride != b->stride || !a->slot_end || !b->slot_end) return true;
+  return a->begin < b->slot_end && b->begin < a->slot_end && !slots_differ(a->slot, b->slot);
 }

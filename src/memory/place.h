@@ -12,6 +12,7 @@ typedef struct {
   int address;    // of the view, with every run-time index at zero
   // The outermost run-time index: it counts steps of `stride` bytes from `ring`.
   int ring, stride;
+  int slot_end; // `end` with that index at zero; or 0, if the view spills into the next slot
   Slot slot;
 } Place;
 

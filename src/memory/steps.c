@@ -31,7 +31,7 @@ static const void *find_owners(Kernel *kernel, const Place *place, const Type *b
                                const Layout *layout) {
   const SharedLayout *shared = buffer->shared;
   if (!place->is_direct || !layout || index_bits(&layout->dims) != shared->offsets.count ||
-      (place->stride && !place->slot.symbol))
+      (place->stride && !place->slot_end))
     return NULL;
   Owners owners;
   memset(&owners, 0, sizeof owners);
@@ -121,6 +121,10 @@ static bool is_marker(Op op) {
          op == OP_ROLES;
 }
 
+static bool is_control_flow(Op op) {
+  return op == OP_FOR || op == OP_WHILE || op == OP_IF || op == OP_ROLES;
+}
+
 static Steps steps_in(Kernel *kernel, const Region *within) {
   Steps steps = {0};
   for (Node *node = within->first; node; node = node->next) {
@@ -129,6 +133,9 @@ static Steps steps_in(Kernel *kernel, const Region *within) {
     for (int i = 0; i < node->regions.count; i++) {
       PUSH(kernel->ctx, step.regions, steps_in(kernel, region(node, i)));
       matters |= step.regions.items[i].count > 0;
+      if (step.regions.items[i].count && !is_control_flow(node->op))
+        fail(kernel->ctx, step.regions.items[i].items[0]->node->at,
+             "a function of single elements cannot use shared memory, barriers or copies");
     }
     if (matters) PUSH(kernel->ctx, steps, duplicate(kernel->ctx, &step, sizeof step));
   }

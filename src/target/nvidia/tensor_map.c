@@ -123,6 +123,8 @@ void ptx_lower_make_descriptor(Lowering *l, const Node *node) {
                TERMS(term_i32(t, 0)));
   sync_warp(l);
   fill_in(l, node, staging);
+  // In a loop, the stores of the last trip may have yet to read the map that this one replaces.
+  ptx_effect(l, NULL, "cp.async.bulk.wait_group.read 0", 0, NULL);
   sync_warp(l);
   map_effect(l, NULL,
              "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu"

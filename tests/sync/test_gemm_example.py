@@ -1,0 +1,63 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from deletions import delete_each
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+sys.path.insert(0, str(EXAMPLES))
+
+import gemm  # noqa: E402
+import gemm_mosaic  # noqa: E402
+
+each_kernel = pytest.mark.parametrize(
+    "kernel", [gemm.gemm, gemm_mosaic.gemm], ids=["plain", "mosaic"]
+)
+
+
+def multiply(kernel, m, n, k, dtype=np.float16):
+    random = np.random.default_rng(m)
+    a, b = (random.integers(-2, 3, shape).astype(dtype) for shape in ((m, k), (k, n)))
+    c = np.full((m, n), np.nan, dtype)
+    compiled = gemm.launcher(a, b, c, kernel, programs=2)()
+    expected = (a.astype(np.float32) @ b.astype(np.float32)).astype(dtype)
+    np.testing.assert_array_equal(c.astype(np.float32), expected.astype(np.float32))
+    return compiled
+
+
+@each_kernel
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("sizes", [(2, 8, 8), (300, 264, 328)])
+def test_ragged_sizes(kernel, dtype, sizes):
+    multiply(kernel, *sizes, dtype)
+
+
+@each_kernel
+def test_ptxas_neither_serializes_nor_spills(kernel):
+    if not shutil.which("ptxas"):
+        pytest.skip("needs ptxas")
+    command = ["ptxas", "-v", "-arch=sm_90a", "-o", "/dev/null", "/dev/stdin"]
+    ptx = multiply(kernel, 2, 8, 8).asm["ptx"]
+    report = subprocess.run(command, input=ptx, text=True, capture_output=True, check=True).stderr
+    assert "(C75" not in report and " 0 bytes spill stores" in report, report
+
+
+class Precompiled:
+    def __init__(self, compiled):
+        self.compiled = compiled
+
+    def run(self, *arguments, grid, **options):
+        self.compiled[(*grid, 1, 1)](*arguments)
+
+
+def test_each_barrier_and_fence_is_missed_when_deleted():
+    sizes = 384, 256, 320
+    verdicts = delete_each(
+        multiply(gemm.gemm, *sizes), lambda it: multiply(Precompiled(it), *sizes)
+    )
+    idle = [text for text, is_reported in verdicts if not is_reported]
+    assert not [text for text in idle if text.startswith(("bar.sync", "fence", "wgmma"))]
