@@ -145,6 +145,7 @@ typedef struct {
   int rank;
   int box[KILN_MAX_RANK]; // elements in one copy, outermost first
   int swizzle_bytes;      // 0, 32, 64 or 128
+  bool is_im2col;         // the box is then pixels and channels, whatever the rank
 } KilnMapForm;
 
 typedef struct {
@@ -288,6 +289,10 @@ typedef struct {
   int rank;
   int64_t shape[KILN_MAX_RANK], strides[KILN_MAX_RANK]; // in elements, outermost first
   bool pads_nan; // reads outside the shape give NaN, not zero
+  // For im2col only: the step along each dimension, and how far the walk over an image starts from
+  // its first pixel and ends from its last, along each dimension between the batch and the
+  // channels.
+  int64_t steps[KILN_MAX_RANK], lower_corner[KILN_MAX_RANK], upper_corner[KILN_MAX_RANK];
 } KilnDescriptor;
 
 // Writes KILN_TENSOR_MAP_BYTES to `map`. A launch does this by itself for descriptor arguments.

@@ -85,9 +85,22 @@ static bool read_base(Arguments *arguments, PyObject *descriptor, PyObject *name
   return ok;
 }
 
+// Leaves the steps zero unless it is an im2col descriptor.
+static bool read_image_walk(const State *state, PyObject *value, KilnDescriptor *descriptor) {
+  PyObject *steps = PyObject_GetAttr(value, state->names.element_strides);
+  if (!steps) return false;
+  bool is_tiled = steps == Py_None;
+  Py_DECREF(steps);
+  return is_tiled ||
+         (read_extents(value, state->names.element_strides, descriptor->steps) >= 0 &&
+          read_extents(value, state->names.pixel_box_lower_corner, descriptor->lower_corner) >= 0 &&
+          read_extents(value, state->names.pixel_box_upper_corner, descriptor->upper_corner) >= 0);
+}
+
 static bool read_descriptor(Arguments *arguments, PyObject *value, PyObject *name,
                             KilnDescriptor *descriptor) {
   State *state = arguments->state;
+  *descriptor = (KilnDescriptor){0};
   if (!read_base(arguments, value, name, &descriptor->base)) return false;
   descriptor->rank = read_extents(value, state->names.shape, descriptor->shape);
   if (descriptor->rank < 0) return false;
@@ -103,7 +116,7 @@ static bool read_descriptor(Arguments *arguments, PyObject *value, PyObject *nam
   descriptor->pads_nan =
       PyUnicode_Check(padding) && PyUnicode_CompareWithASCIIString(padding, "nan") == 0;
   Py_DECREF(padding);
-  return true;
+  return read_image_walk(state, value, descriptor);
 }
 
 static bool refuse_count(int limit, const char *what) {

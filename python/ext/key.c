@@ -136,6 +136,8 @@ static bool specialize_leaf(Key *key, Arguments *arguments, PyObject *value, Sor
            add_alignment(key, (uint64_t)argument->as.integer, rules);
   case SORT_DESCRIPTOR:
     return add_text(key, "tensordesc<") && add_element(key, tensor, name) && add_text(key, ",") &&
+           (!argument->as.descriptor->steps[0] ||
+            add_bytes(key, &argument->as.descriptor->rank, sizeof(int))) &&
            add_constant_attribute(key, value, key->state->names.block_shape) &&
            add_constant_attribute(key, value, key->state->names.layout);
   default:

@@ -32,6 +32,9 @@
   X(launch_enter_hook)                                                                             \
   X(launch_exit_hook)                                                                              \
   X(layout)                                                                                        \
+  X(element_strides)                                                                               \
+  X(pixel_box_lower_corner)                                                                        \
+  X(pixel_box_upper_corner)                                                                        \
   X(padding)                                                                                       \
   X(runtime)                                                                                       \
   X(settings_key)                                                                                  \

@@ -73,7 +73,9 @@ static const KilnParameter *describe_parameters(Context *ctx, const KernelRecord
         .dim = p->dim,
         .is_read = p->is_read,
         .is_written = p->is_written,
-        .map = {.rank = p->map.rank, .swizzle_bytes = p->map.swizzle_bytes},
+        .map = {.rank = p->map.rank,
+                .swizzle_bytes = p->map.swizzle_bytes,
+                .is_im2col = p->map.is_im2col},
     };
     memcpy(described[i].map.box, p->map.box, sizeof p->map.box);
   }

@@ -26,6 +26,7 @@ typedef struct {
   int rank;
   int box[MAX_MAP_RANK]; // elements in one copy, outermost first
   int swizzle_bytes;     // 0, 32, 64 or 128
+  bool is_im2col;        // the box is then pixels and channels, whatever the rank
 } TensorMapForm;
 
 // A tensor map that the compiler derived from a pointer argument, which is its base. The entries

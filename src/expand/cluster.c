@@ -49,7 +49,10 @@ static Layout divided_like(const Layout *layout, const SharedLayout *shared) {
 Values expand_buffer_store(Expansion *e, Node *node) {
   const SharedLayout *shared = operand(node, 0)->type->shared;
   Value *tile = operand(node, 1);
-  if (reaches_other_blocks(tile->type->layout, shared)) {
+  uint32_t all = (uint32_t)low_bits(tile->type->layout->level[LEVEL_BLOCK].count);
+  bool fills_each_part =
+      (all & ~repeating_bits(tile->type->layout, LEVEL_BLOCK)) == dividing_blocks(shared);
+  if (!fills_each_part || reaches_other_blocks(tile->type->layout, shared)) {
     Layout divided = divided_like(tile->type->layout, shared);
     if (layout_covers_tile(&divided))
       node->operands.items[1] = convert_tiles(e, one_value(e, tile), &divided).items[0];
@@ -91,9 +94,11 @@ Values expand_tma_load(Expansion *e, Node *node) {
   return (Values){0};
 }
 
-// No block may end while another can still arrive on its mbarrier.
+// An arrival in another block speaks for all warps, and no block may end while one can still come.
 Values expand_mbarrier_arrive(Expansion *e, Node *node) {
   if (!node->attributes.axis) return (Values){0};
+  if (e->kernel->options.auto_sync && !(node->attributes.flags & FLAG_EACH_WARP))
+    build_node(&e->builder, OP_BARRIER, 0, NULL);
   await_initialisation(e, node);
   Region *body = e->builder.region = e->kernel->body;
   e->builder.before = body->last;

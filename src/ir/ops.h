@@ -158,6 +158,7 @@ enum { VARIADIC = -1 };
   X(MBARRIER_ARRIVE,     "mbarrier_arrive",     2, ORDERED) \
   X(MBARRIER_WAIT,       "mbarrier_wait",       3, ORDERED) /* barrier, when?, parity */ \
   /* descriptor, buffer, barrier, when?, i32...; FLAG_CLUSTER: blocks that repeat it share a copy */ \
+  /* With {mode: rank} it is im2col: that many coordinates, then i16 offsets for the inner ones. */ \
   X(TMA_LOAD,  "tma_load",  VARIADIC, READS_GLOBAL | WRITES_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
   /* descriptor, buffer, i32... {mode: Atomic}; commits a group */ \
   X(TMA_STORE, "tma_store", VARIADIC, WRITES_GLOBAL | READS_BUFFER | ASYNC_PROXY | IN_FLIGHT) \

@@ -51,3 +51,15 @@ bool tensor_map_form(const Type *whole, TensorMapForm *form) {
   }
   return false;
 }
+
+bool im2col_form(const Type *descriptor, int rank, TensorMapForm *form) {
+  enum { MAX_PIXELS = 1024 };
+  const Shape *block = &descriptor->shape;
+  if (block->rank != 2 || block->extent[0] > MAX_PIXELS || block->extent[1] > MAX_BOX_EXTENT ||
+      dividing_blocks(descriptor->shared) || !tensor_map_form(descriptor, form))
+    return false;
+  form->rank = rank;
+  form->box[0] = block->extent[0];
+  form->is_im2col = true;
+  return true;
+}

@@ -9,5 +9,7 @@ Type block_part(const Type *type, SharedLayout *storage);
 // The swizzle and the box of a descriptor type, whose part is then a whole number of boxes.
 // Returns false if no tensor map writes the block in the type's shared layout.
 bool tensor_map_form(const Type *whole, TensorMapForm *form);
+// Likewise for a block of pixels by channels, from images of this rank. A box has all the pixels.
+bool im2col_form(const Type *descriptor, int rank, TensorMapForm *form);
 
 #endif

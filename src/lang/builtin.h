@@ -129,6 +129,7 @@ typedef struct {
   bool is_descriptor;
   Object *layout; // a Gluon descriptor's, or NULL
   int divisor;    // of its value, or 0
+  int image_rank; // of an im2col descriptor, or 0
 } KernelArgument;
 
 // Adds the argument's parameters to the kernel's record and body, and returns its value.

@@ -9,7 +9,7 @@
 
 #define REJECT_USAGE(ev, ...) fail_as((ev)->ctx, FAILURE_USAGE, NULL, __VA_ARGS__)
 
-static const char descriptor_prefix[] = "tensordesc<";
+static const char descriptor_prefix[] = "tensordesc<", im2col_prefix[] = "tensordesc_im2col<";
 
 Object *parse_type(Evaluator *ev, const char *text) {
   enum { MAX_POINTER_DEPTH = 8 };
@@ -50,7 +50,7 @@ static Object *evaluate_text(Evaluator *ev, Module *module, const char *text) {
 }
 
 static const RecordClass argument_class = {.name = "argument"};
-enum { ARGUMENT_TYPE, ARGUMENT_DIVISOR, ARGUMENT_LAYOUT };
+enum { ARGUMENT_TYPE, ARGUMENT_DIVISOR, ARGUMENT_LAYOUT, ARGUMENT_IMAGE_RANK };
 
 // `text` follows the prefix: "fp16[128,64]>", or with ",layout" before the ">".
 static Object *descriptor_block(Evaluator *ev, Module *module, const char *text, Object **layout) {
@@ -65,8 +65,21 @@ static Object *descriptor_block(Evaluator *ev, Module *module, const char *text,
   return call_named(ev, "language.block_type", OBJECTS(element, shape));
 }
 
+// Respells "tensordesc_im2col<...],input_rank=N...>" as a plain descriptor, and returns N; else 0.
+static int take_image_rank(Evaluator *ev, const char **text) {
+  static const char field[] = ",input_rank=";
+  const char *at = strstr(*text, field);
+  if (strncmp(*text, im2col_prefix, strlen(im2col_prefix)) != 0 || !at) return 0;
+  const char *inside = *text + strlen(im2col_prefix), *digit = at + strlen(field);
+  if (*digit < '3' || *digit > '5') return 0;
+  *text =
+      format_string(ev->ctx, "%s%.*s%s", descriptor_prefix, (int)(at - inside), inside, digit + 1);
+  return *digit - '0';
+}
+
 static Object *describe_in(Evaluator *ev, Module *module, const char *text, int divisor,
                            Object *layout) {
+  int image_rank = take_image_rank(ev, &text);
   size_t prefix = strlen(descriptor_prefix);
   bool is_descriptor = !strncmp(text, descriptor_prefix, prefix);
   Object *type =
@@ -76,9 +89,9 @@ static Object *describe_in(Evaluator *ev, Module *module, const char *text, int 
                  "'%s' is not a type in a signature\n"
                  "hint: types look like i32, *fp16 and tensordesc<fp16[128,64]>",
                  text);
-  return record_object(
-      ev, &argument_class, NULL,
-      OBJECTS(type, integer_object(ev, divisor), layout ? layout : none_object(ev)));
+  return record_object(ev, &argument_class, NULL,
+                       OBJECTS(type, integer_object(ev, divisor), layout ? layout : none_object(ev),
+                               integer_object(ev, image_rank)));
 }
 
 Object *describe_argument(Evaluator *ev, const char *type, int divisor, Object *layout) {
@@ -93,7 +106,8 @@ Object *bind_described(Evaluator *ev, Object *described, const char *name, int *
                            type,
                            type->type->shape.rank > 0,
                            is_none(layout) ? NULL : layout,
-                           (int)described->items[ARGUMENT_DIVISOR]->integer};
+                           (int)described->items[ARGUMENT_DIVISOR]->integer,
+                           (int)described->items[ARGUMENT_IMAGE_RANK]->integer};
     return bind_kernel_argument(ev, &leaf);
   }
   if (!is_sequence(described)) return described;

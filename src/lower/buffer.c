@@ -51,9 +51,11 @@ int buffer_vector(const Type *buffer, const Layout *layout) {
 }
 
 Term *block_owner_predicate(Lowering *l, const Layout *layout) {
-  Layout within_block = *layout;
-  within_block.level[LEVEL_BLOCK] = (Bases){0};
-  return owner_predicate(l, &within_block);
+  uint32_t warps = repeating_bits(layout, LEVEL_WARP) | UINT32_MAX
+                                                            << layout->level[LEVEL_WARP].count;
+  uint32_t repeating = repeating_bits(layout, LEVEL_LANE) | warps
+                                                                << layout->level[LEVEL_LANE].count;
+  return term_with(l->thread, T_EQ, term_with(l->thread, T_AND, thread_number(l), repeating), 0);
 }
 
 static void require_own_block(Lowering *l, const Node *node, const Layout *layout) {

@@ -92,7 +92,10 @@ typedef struct {
   X(pointer_attribute, cuPointerGetAttribute, (void *, int, const void *))                         \
   X(encode_tiled, cuTensorMapEncodeTiled,                                                          \
     (void *, int, unsigned, void *, const uint64_t *, const uint64_t *, const uint32_t *,          \
-     const uint32_t *, int, int, int, int))
+     const uint32_t *, int, int, int, int))                                                        \
+  X(encode_im2col, cuTensorMapEncodeIm2col,                                                        \
+    (void *, int, unsigned, void *, const uint64_t *, const uint64_t *, const int *, const int *,  \
+     uint32_t, uint32_t, const uint32_t *, int, int, int, int))
 
 #define AS_CUDA_FIELD(field, symbol, parameters) CudaStatus(*field) parameters;
 typedef struct {

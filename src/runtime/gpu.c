@@ -98,9 +98,14 @@ static void mend_small_map(const Gpu *gpu, const SimTensorMapArguments *a, uint6
 static KilnError *encode_on_gpu(Device *device, const SimTensorMapArguments *a, void *map) {
   const Gpu *gpu = (Gpu *)device;
   bool entered = enter(gpu);
-  CudaStatus status = gpu->cuda.encode_tiled(map, a->data_type, a->rank, a->address, a->extents,
-                                             a->strides, a->box, a->element_strides, a->interleave,
-                                             a->swizzle, a->l2_promotion, a->oob_fill);
+  CudaStatus status =
+      a->im2col ? gpu->cuda.encode_im2col(map, a->data_type, a->rank, a->address, a->extents,
+                                          a->strides, a->lower_corner, a->upper_corner, a->channels,
+                                          a->pixels, a->element_strides, a->interleave, a->swizzle,
+                                          a->l2_promotion, a->oob_fill)
+                : gpu->cuda.encode_tiled(map, a->data_type, a->rank, a->address, a->extents,
+                                         a->strides, a->box, a->element_strides, a->interleave,
+                                         a->swizzle, a->l2_promotion, a->oob_fill);
   if (!status) mend_small_map(gpu, a, map);
   return leave_with(gpu, entered, status, "encode a tensor map");
 }

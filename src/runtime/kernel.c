@@ -14,7 +14,7 @@
 // Raise the number whenever `put_kernel` changes.
 static const char KERNEL_TAG[] = "kiln kernel 1";
 
-enum { MAX_LIST = 1 << 16, MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 256 };
+enum { MAX_LIST = 1 << 16, MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 1024 };
 
 typedef struct {
   KilnKernel public;
@@ -43,8 +43,9 @@ void kiln_kernel_free(const KilnKernel *kernel) {
 
 static void put_parameter(ByteWriter *out, const KilnParameter *p) {
   stow_string(out, p->name ? p->name : "");
-  int numbers[] = {p->kind,     p->argument,          p->element, p->dim,
-                   p->map.rank, p->map.swizzle_bytes, p->is_read, p->is_written};
+  int numbers[] = {p->kind,    p->argument,   p->element,
+                   p->dim,     p->map.rank,   p->map.swizzle_bytes,
+                   p->is_read, p->is_written, p->map.is_im2col};
   for (int i = 0; i < COUNT_OF(numbers); i++) stow_number(out, numbers[i]);
   for (int i = 0; i < KILN_MAX_RANK; i++) stow_number(out, p->map.box[i]);
 }
@@ -87,6 +88,7 @@ static KilnParameter take_parameter(ByteReader *in) {
   p.map.swizzle_bytes = take_between(in, 0, 128);
   p.is_read = take_between(in, 0, 1);
   p.is_written = take_between(in, 0, 1);
+  p.map.is_im2col = take_between(in, 0, 1);
   for (int i = 0; i < KILN_MAX_RANK; i++) p.map.box[i] = take_between(in, 0, MAX_BOX);
   return p;
 }

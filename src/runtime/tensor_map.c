@@ -71,6 +71,33 @@ static KilnError *set_dimension(const char *name, const KilnDescriptor *descript
   return NULL;
 }
 
+static KilnError *set_image_walk(const char *name, const KilnMapForm *form,
+                                 const KilnDescriptor *descriptor, SimTensorMapArguments *map) {
+  enum { MAX_STEP = 8, CORNER_BITS = 16 };
+  int spatial = form->rank - 2;
+  if (spatial < 1) return new_error(KILN_ERROR_USAGE, "`%s` needs 3 to 5 dimensions", name);
+  map->im2col = true;
+  map->pixels = (uint32_t)form->box[0];
+  map->channels = (uint32_t)form->box[1];
+  int64_t reach = INT64_C(1) << (CORNER_BITS / spatial - 1);
+  for (int i = 0; i < spatial; i++) {
+    int64_t lower = descriptor->lower_corner[i], upper = descriptor->upper_corner[i];
+    if (lower < -reach || lower >= reach || upper < -reach || upper >= reach)
+      return new_error(KILN_ERROR_USAGE, "the corners of `%s` must be from %" PRId64 " to %" PRId64,
+                       name, -reach, reach - 1);
+    map->lower_corner[spatial - 1 - i] = (int)lower;
+    map->upper_corner[spatial - 1 - i] = (int)upper;
+  }
+  for (int dim = 0; dim < form->rank; dim++) {
+    int64_t step = descriptor->steps[dim];
+    if (step < 1 || step > (dim == form->rank - 1 ? 1 : MAX_STEP))
+      return new_error(KILN_ERROR_USAGE,
+                       "the element strides of `%s` must be from 1 to 8, and the last one 1", name);
+    map->element_strides[form->rank - 1 - dim] = (uint32_t)step;
+  }
+  return NULL;
+}
+
 KilnError *encode_descriptor(Device *device, const char *name, KilnScalar element,
                              const KilnMapForm *form, const KilnDescriptor *descriptor, void *map) {
   TRY(check_form(name, element, form, descriptor));
@@ -86,5 +113,6 @@ KilnError *encode_descriptor(Device *device, const char *name, KilnScalar elemen
     TRY(set_dimension(name, descriptor, dim, scalar_bytes((Scalar)element), &arguments));
     arguments.box[form->rank - 1 - dim] = (uint32_t)form->box[dim];
   }
+  if (form->is_im2col) TRY(set_image_walk(name, form, descriptor, &arguments));
   return device->operations->encode(device, &arguments, map);
 }

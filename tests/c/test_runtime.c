@@ -52,20 +52,20 @@ static void wrong_launches_are_named(void **state) {
 
 static void wrong_descriptors_are_named(void **state) {
   const KilnDevice *device = ((const KilnFunction *)*state)->device;
-  const KilnMapForm form = {2, {8, 32}, 64};
+  const KilnMapForm form = {.rank = 2, .box = {8, 32}, .swizzle_bytes = 64};
   const struct {
     KilnDescriptor descriptor;
     const char *complaint;
   } cases[] = {
-      {{(void *)256, 2, {10, 40}, {40, 1}, false}, NULL},
-      {{(void *)256, 2, {1, 33}, {33, 1}, false}, NULL},
-      {{(void *)256, 2, {2, 33}, {33, 1}, false}, "multiple of 16 bytes"},
-      {{(void *)256, 2, {10, 40}, {-40, 1}, false}, "strides[0]"},
-      {{(void *)256, 2, {10, 40}, {80, 2}, false}, "last stride"},
-      {{(void *)258, 2, {10, 40}, {40, 1}, false}, "aligned to 16"},
-      {{(void *)256, 2, {0, 40}, {40, 1}, false}, "shape[0]"},
-      {{(void *)256, 1, {40}, {1}, false}, "dimensions"},
-      {{(void *)256, 2, {10, 40}, {40, 1}, true}, "with NaN"},
+      {{(void *)256, 2, {10, 40}, {40, 1}, .pads_nan = false}, NULL},
+      {{(void *)256, 2, {1, 33}, {33, 1}, .pads_nan = false}, NULL},
+      {{(void *)256, 2, {2, 33}, {33, 1}, .pads_nan = false}, "multiple of 16 bytes"},
+      {{(void *)256, 2, {10, 40}, {-40, 1}, .pads_nan = false}, "strides[0]"},
+      {{(void *)256, 2, {10, 40}, {80, 2}, .pads_nan = false}, "last stride"},
+      {{(void *)258, 2, {10, 40}, {40, 1}, .pads_nan = false}, "aligned to 16"},
+      {{(void *)256, 2, {0, 40}, {40, 1}, .pads_nan = false}, "shape[0]"},
+      {{(void *)256, 1, {40}, {1}, .pads_nan = false}, "dimensions"},
+      {{(void *)256, 2, {10, 40}, {40, 1}, .pads_nan = true}, "with NaN"},
   };
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
     char map[KILN_TENSOR_MAP_BYTES + 1];

@@ -238,32 +238,49 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
 }
 
 // A map is an index into `maps`. Like the real ones, old drivers set a bit that must be cleared.
+static CUresult encode_map(CUtensorMap *map, SimTensorMapArguments *a, const cuuint64_t *extents,
+                           const cuuint64_t *strides, const cuuint32_t *steps) {
+  NEEDS_CONTEXT();
+  REQUIRE((uintptr_t)map % 64 == 0, INVALID_VALUE);
+  REQUIRE(capability(current_device()) >= 90, NOT_SUPPORTED);
+  memcpy(a->extents, extents, a->rank * sizeof *extents);
+  memcpy(a->strides, strides, (a->rank - 1) * sizeof *strides);
+  memcpy(a->element_strides, steps, a->rank * sizeof *steps);
+  int index = map_count++ % MAX_MAPS;
+  REQUIRE(!sim_encode_tensor_map(&maps[index], a), INVALID_VALUE);
+  const SimRange *tensor = allocation_at((CUdeviceptr)a->address);
+  bool faulty = driver_version() <= 13010 && tensor && tensor->size < 128 << 10;
+  cuuint64_t words[16] = {(cuuint64_t)index, faulty ? FAULTY_BIT : 0};
+  memcpy(map, words, sizeof words);
+  return CUDA_SUCCESS;
+}
+
+#define MAP_ARGUMENTS                                                                              \
+  .data_type = type, .rank = rank, .address = address, .interleave = interleave,                   \
+  .swizzle = swizzle, .l2_promotion = promotion, .oob_fill = fill
+
 CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
                                 void *address, const cuuint64_t *extents, const cuuint64_t *strides,
                                 const cuuint32_t *box, const cuuint32_t *steps,
                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
-  NEEDS_CONTEXT();
-  REQUIRE((uintptr_t)map % 64 == 0 && rank >= 1 && rank <= 5, INVALID_VALUE);
-  REQUIRE(capability(current_device()) >= 90, NOT_SUPPORTED);
-  SimTensorMapArguments a = {.data_type = type,
-                             .rank = rank,
-                             .address = address,
-                             .interleave = interleave,
-                             .swizzle = swizzle,
-                             .l2_promotion = promotion,
-                             .oob_fill = fill};
-  memcpy(a.extents, extents, rank * sizeof *extents);
-  memcpy(a.strides, strides, (rank - 1) * sizeof *strides);
+  REQUIRE(rank >= 1 && rank <= 5, INVALID_VALUE);
+  SimTensorMapArguments a = {MAP_ARGUMENTS};
   memcpy(a.box, box, rank * sizeof *box);
-  memcpy(a.element_strides, steps, rank * sizeof *steps);
-  int index = map_count++ % MAX_MAPS;
-  REQUIRE(!sim_encode_tensor_map(&maps[index], &a), INVALID_VALUE);
-  const SimRange *tensor = allocation_at((CUdeviceptr)address);
-  bool faulty = driver_version() <= 13010 && tensor && tensor->size < 128 << 10;
-  cuuint64_t words[16] = {(cuuint64_t)index, faulty ? FAULTY_BIT : 0};
-  memcpy(map, words, sizeof words);
-  return CUDA_SUCCESS;
+  return encode_map(map, &a, extents, strides, steps);
+}
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                                 void *address, const cuuint64_t *extents,
+                                 const cuuint64_t *strides, const int *lower, const int *upper,
+                                 cuuint32_t channels, cuuint32_t pixels, const cuuint32_t *steps,
+                                 CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  REQUIRE(rank >= 3 && rank <= 5, INVALID_VALUE);
+  SimTensorMapArguments a = {MAP_ARGUMENTS, .im2col = true, .channels = channels, .pixels = pixels};
+  memcpy(a.lower_corner, lower, (rank - 2) * sizeof *lower);
+  memcpy(a.upper_corner, upper, (rank - 2) * sizeof *upper);
+  return encode_map(map, &a, extents, strides, steps);
 }
 
 // Modules.

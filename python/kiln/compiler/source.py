@@ -19,9 +19,12 @@ class Argument:
         self.text = text
         self.divisor = divisor
         self.layout = None
-        if text.startswith("tensordesc<") and "]," in text:
-            self.text, _, layout = text.removesuffix(">").partition("],")
-            self.text += "]>"
+        if text.startswith("tensordesc") and "]," in text:
+            block, _, layout = text.removesuffix(">").partition("],")
+            rank = ""
+            if layout.startswith("input_rank="):
+                rank, _, layout = layout.partition(",")
+            self.text = f"{block}],{rank}>" if rank else f"{block}]>"
             self.layout = _parse_layout(layout.strip())
 
 

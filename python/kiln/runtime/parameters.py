@@ -101,7 +101,10 @@ def _leaf_type(value: Any, rules: int, name: str) -> str:
         return key.decode().removesuffix(",")
     extents = ", ".join(str(int(extent)) for extent in value.block_shape)
     layout = "" if value.layout is None else f",{value.layout!r}"
-    return f"tensordesc<{element_name(as_tensor(value.base).dtype, name)}[{extents}]{layout}>"
+    block = f"{element_name(as_tensor(value.base).dtype, name)}[{extents}]"
+    if value.element_strides is None:
+        return f"tensordesc<{block}{layout}>"
+    return f"tensordesc_im2col<{block},input_rank={len(value.shape)}{layout}>"
 
 
 def mangle_type(arg: Any, specialize: bool = False) -> Any:

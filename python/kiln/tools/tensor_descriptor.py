@@ -27,6 +27,7 @@ class TensorDescriptor:
     """
 
     layout: Any = None  # of a block in shared memory; only Gluon's descriptors have one
+    element_strides: Sequence[int] | None = None  # only an im2col descriptor has them
 
     def __init__(
         self,
@@ -46,8 +47,9 @@ class TensorDescriptor:
     def __post_init__(self) -> None:
         tensor, rank = as_tensor(self.base), len(self.shape)
         _require(1 <= rank <= 5, f"a descriptor has 1 to 5 dimensions, not {rank}")
+        block_rank = rank if self.element_strides is None else 2
         _require(
-            len(self.strides) == len(self.block_shape) == rank,
+            len(self.strides) == rank and len(self.block_shape) == block_rank,
             "rank mismatch: shape, strides and block_shape must be equally long",
         )
         # PyTorch traces with tensors that have no memory.

@@ -75,6 +75,33 @@ static Object *tma_load(Evaluator *ev, const Call *call) {
   return NULL;
 }
 
+static void push_scalars(Evaluator *ev, const Call *call, int index, int count, Scalar element,
+                         Values *to) {
+  const Object *given = sequence_argument(ev, call, index);
+  for (int i = 0; i < count; i++) {
+    Object *x = given->count == count ? to_tensor(ev, given->items[i]) : NULL;
+    if (!x || rank_of(x) || !is_integer(x))
+      reject_argument(ev, call, index, format_string(ev->ctx, "%d integer scalars", count));
+    PUSH(ev->ctx, *to, cast_to(ev, x, element)->value);
+  }
+}
+
+static Object *tma_load_im2col(Evaluator *ev, const Call *call) {
+  enum { DESCRIPTOR, COORDINATES, OFFSETS, MBARRIER, BUFFER, WHEN, MULTICAST };
+  Values operands = tma_operands(ev, call, BUFFER);
+  int rank = field_of(call->args[DESCRIPTOR], "shape")->count;
+  if (rank == operands.items[0]->type->shape.rank)
+    reject_argument(ev, call, DESCRIPTOR, "an im2col descriptor");
+  PUSH(ev->ctx, operands, own_mbarrier_argument(ev, call, MBARRIER));
+  PUSH(ev->ctx, operands, predicate_argument(ev, call, WHEN));
+  push_scalars(ev, call, COORDINATES, rank, SCALAR_I32, &operands);
+  push_scalars(ev, call, OFFSETS, rank - 2, SCALAR_I16, &operands);
+  Node *load = build_node(ev->b, OP_TMA_LOAD, operands.count, operands.items);
+  load->attributes.mode = rank;
+  if (bool_argument(ev, call, MULTICAST)) load->attributes.flags = FLAG_CLUSTER;
+  return NULL;
+}
+
 static Object *tma_store(Evaluator *ev, const Call *call) {
   Values operands = tma_operands(ev, call, 2);
   if (call->variant != ATOMIC_NONE)
@@ -100,11 +127,15 @@ static Object *make_tensor_descriptor(Evaluator *ev, const Call *call) {
 }
 
 #define LOAD_PARAMETERS "(tensor_desc, coord, barrier, result, pred=True, multicast=False)"
+#define IM2COL_PARAMETERS                                                                          \
+  "(tensor_desc, coord, offsets, barrier, result, pred=True, multicast=False)"
 #define STORE_PARAMETERS "(tensor_desc, coord, src)"
 
 static const Builtin tma_builtins[] = {
     {"async_load" LOAD_PARAMETERS, tma_load, 0},
     {"async_copy_global_to_shared" LOAD_PARAMETERS, tma_load, 0},
+    {"async_load_im2col" IM2COL_PARAMETERS, tma_load_im2col, 0},
+    {"async_copy_global_to_shared_im2col" IM2COL_PARAMETERS, tma_load_im2col, 0},
     {"async_store" STORE_PARAMETERS, tma_store, ATOMIC_NONE},
     {"async_copy_shared_to_global" STORE_PARAMETERS, tma_store, ATOMIC_NONE},
     {"async_atomic_add" STORE_PARAMETERS, tma_store, ATOMIC_ADD},

@@ -81,9 +81,18 @@ static void promise_alignment(Evaluator *ev, DescriptorParts *parts) {
 static Object *bind_dimensions(Evaluator *ev, const KernelArgument *described, ParameterKind kind) {
   const Type *type = scalar_type(ev->kernel, kind == PARAMETER_EXTENT ? SCALAR_I32 : SCALAR_I64);
   Object *items[MAX_MAP_RANK];
-  for (int d = 0; d < rank_of(described->type); d++)
+  int rank = described->image_rank ? described->image_rank : rank_of(described->type);
+  for (int d = 0; d < rank; d++)
     items[d] = add_kernel_parameter(ev, described, (Parameter){.kind = kind, .dim = d}, type);
-  return tuple_object(ev, rank_of(described->type), items);
+  return tuple_object(ev, rank, items);
+}
+
+static TensorMapForm image_map_form(Evaluator *ev, const Type *type, int rank) {
+  TensorMapForm form;
+  if (!type || !im2col_form(type, rank, &form))
+    REJECT(ev, "an im2col descriptor needs the copy engine, and a block of up to 1024 pixels by up "
+               "to 256 channels that no cluster divides");
+  return form;
 }
 
 Object *bind_descriptor(Evaluator *ev, const KernelArgument *described) {
@@ -91,9 +100,10 @@ Object *bind_descriptor(Evaluator *ev, const KernelArgument *described) {
   const Shape *block = shape_of(described->type);
   const Type *type = map_type(ev, element, block, described->layout);
   DescriptorParts parts = {.layout = described->layout};
-  if (type) {
+  if (type || described->image_rank) {
     Parameter parameter = {.kind = PARAMETER_TENSOR_MAP};
-    tensor_map_form(type, &parameter.map);
+    if (described->image_rank) parameter.map = image_map_form(ev, type, described->image_rank);
+    else tensor_map_form(type, &parameter.map);
     parts.handle = add_kernel_parameter(ev, described, parameter, type);
   } else {
     type = intern_type(ev->kernel, (Type){.element = element, .pointer_depth = 1});

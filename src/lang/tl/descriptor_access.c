@@ -24,6 +24,8 @@ static Object *offset_scalar(Evaluator *ev, Object *given) {
 
 void push_block_offsets(Evaluator *ev, const Object *descriptor, Object *offsets, Values *to) {
   int rank = rank_of(block_of(descriptor));
+  if (field_of(descriptor, "shape")->count != rank)
+    REJECT(ev, "an im2col descriptor serves only async_load_im2col");
   if (!is_sequence(offsets) || offsets->count != rank)
     REJECT(ev, "expected %d offsets, one for each dimension of the descriptor", rank);
   for (int d = 0; d < rank; d++) PUSH(ev->ctx, *to, offset_scalar(ev, offsets->items[d])->value);
@@ -134,7 +136,9 @@ static Object *block_shape(Evaluator *ev, const Call *call) {
 
 static Object *block_bytes(Evaluator *ev, const Call *call) {
   const Type *block = block_of(call->args[0])->type;
-  return integer_object(ev, shape_elements(&block->shape) * element_bytes(block));
+  const Object *handle = field_of(call->args[0], "handle");
+  int part_bits = is_tensor(handle) ? span_of(&handle->type->shared->blocks).rank : 0;
+  return integer_object(ev, shape_elements(&block->shape) * element_bytes(block) >> part_bits);
 }
 
 static Object *descriptor_type(Evaluator *ev, const Call *call) {

@@ -106,7 +106,8 @@ static Term *mailbox_word(Lowering *l, const Node *node, int word) {
 }
 
 static void post(Lowering *l, const Node *node, int word, Term *term) {
-  store_shared(l, mailbox_word(l, node, word), owner_predicate(l, NULL), 1, &term);
+  store_shared(l, mailbox_word(l, node, word), term_with(l->thread, T_EQ, thread_number(l), 0), 1,
+               &term);
 }
 
 static Term *fetch(Lowering *l, const Node *node, int word, int bits) {

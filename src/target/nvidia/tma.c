@@ -55,6 +55,8 @@ static Boxes find_boxes(Lowering *l, const Node *node) {
   const Shape *block = &boxes.descriptor->shape;
   boxes.dims = dims_of(block);
   boxes.form = form_of_descriptor(l, boxes.descriptor, node->at);
+  if (node->op == OP_TMA_LOAD && node->attributes.mode)
+    im2col_form(boxes.descriptor, node->attributes.mode, &boxes.form);
   if (shape_elements(block) != shape_elements(&boxes.buffer->shape) ||
       element_bytes(boxes.descriptor) != element_bytes(boxes.buffer))
     fail(l->ctx, node->at, "a TMA copy needs a buffer like its block: %s against %s",
@@ -93,23 +95,39 @@ static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int 
   operands[1] = term_of(l, operand(node, 0));
 }
 
+static const char *load_instruction(Lowering *l, int rank, int offsets, bool multicasts) {
+  Text text = {.ctx = l->ctx};
+  text_printf(&text,
+              "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s "
+              "$[0], [$1, ${2-%d}], $[%d]",
+              rank, offsets ? ".im2col" : "", multicasts ? ".multicast::cluster" : "", rank + 1,
+              rank + 2);
+  if (offsets) text_printf(&text, ", ${%d-%d}", rank + 3, rank + 2 + offsets);
+  if (multicasts) text_printf(&text, ", $%d", rank + 3 + offsets);
+  return text_string(&text);
+}
+
+// An im2col block's two dimensions stand for the image's last two; the others come as they are.
 void ptx_lower_tma_load(Lowering *l, const Node *node) {
+  enum { MBARRIER = 2, WHEN, COORDINATES };
   Boxes boxes = find_boxes(l, node);
-  int rank = boxes.dims.rank;
+  int rank = node->attributes.mode ? node->attributes.mode : boxes.dims.rank;
+  int outer = rank - boxes.dims.rank; // as many as there are offsets
   uint32_t sharing = node->attributes.flags & FLAG_CLUSTER ? repeating_blocks(l, node) : 0;
-  const char *text = format_string(l->ctx,
-                                   "cp.async.bulk.tensor.%dd.shared::cluster.global"
-                                   ".mbarrier::complete_tx::bytes%s $[0], [$1, ${2-%d}], $[%d]",
-                                   rank, sharing ? ".multicast::cluster" : "", rank + 1, rank + 2);
-  if (sharing) text = format_string(l->ctx, "%s, $%d", text, rank + 3);
-  Term *when = term_and(l->thread, term_of(l, operand(node, 3)), leads_blocks(l, sharing));
+  const char *text = load_instruction(l, rank, outer, sharing);
+  Term *when = term_and(l->thread, term_of(l, operand(node, WHEN)), leads_blocks(l, sharing));
   Term *leader = leader_predicate(l, when);
   for (int box = 0; box < boxes.box_count; box++) {
-    Term *operands[MAX_MAP_RANK + 4];
-    box_operands(l, node, &boxes, box, 4, operands);
-    operands[rank + 2] = term_of(l, operand(node, 2));
-    if (sharing) operands[rank + 3] = multicast_mask(l, sharing);
-    ptx_effect(l, leader, text, rank + 3 + (sharing != 0), operands);
+    Term *operands[2 * MAX_MAP_RANK + 2];
+    int count = 2 + boxes.dims.rank;
+    box_operands(l, node, &boxes, box, COORDINATES + outer, operands);
+    for (int d = outer - 1; d >= 0; d--)
+      operands[count++] = term_of(l, operand(node, COORDINATES + d));
+    operands[count++] = term_of(l, operand(node, MBARRIER));
+    for (int d = outer - 1; d >= 0; d--)
+      operands[count++] = term_of(l, operand(node, COORDINATES + rank + d));
+    if (sharing) operands[count++] = multicast_mask(l, sharing);
+    ptx_effect(l, leader, text, count, operands);
   }
 }
 

@@ -27,6 +27,19 @@ def async_load(
 
 
 @native
+def async_load_im2col(
+    tensor_desc: Any,
+    coord: Any,
+    offsets: Any,
+    barrier: Any,
+    result: Any,
+    pred: Any = True,
+    multicast: Any = False,
+) -> Any:
+    """Starts to copy the run of pixels from `coord` on, each moved by `offsets`, into a buffer."""
+
+
+@native
 def async_store(tensor_desc: Any, coord: Any, src: Any) -> Any:
     """Starts to copy a buffer to the block at `coord`."""
 
