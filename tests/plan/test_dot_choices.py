@@ -1,0 +1,117 @@
+"""Whatever instruction, layout and buffer a product gets, it is exact on small integers."""
+
+import os
+import random
+
+import kiln
+import kiln.language as tl
+import ml_dtypes
+import numpy as np
+import pytest
+
+TYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.int8, ml_dtypes.float8_e4m3fn, np.float64]
+SEEDS = range(int(os.environ.get("KILN_TEST_SEEDS", 40)))
+
+
+@kiln.jit
+def product(
+    a,
+    b,
+    c,
+    m,
+    n,
+    k,
+    a_m,
+    a_k,
+    b_k,
+    b_n,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    STYLE: tl.constexpr,
+):
+    row = tl.program_id(0) * BM + tl.arange(0, BM)
+    col = tl.program_id(1) * BN + tl.arange(0, BN)
+    depth = tl.arange(0, BK)
+    inside = (row[:, None] < m) & (col[None, :] < n)
+    c += row[:, None] * n + col[None, :]
+    if STYLE == "wrapped":
+        row, col = row % m, col % n
+    a += row[:, None] * a_m + depth[None, :] * a_k
+    b += depth[:, None] * b_k + col[None, :] * b_n
+    acc = tl.zeros((BM, BN), c.dtype.element_ty)
+    for step in range(tl.cdiv(k, BK)):
+        left = k - step * BK
+        x = tl.load(a, (row[:, None] < m) & (depth[None, :] < left))
+        y = tl.load(b, (depth[:, None] < left) & (col[None, :] < n), other=0)
+        if STYLE == "computed":
+            x = tl.where(depth[None, :] >= 0, x, tl.zeros_like(x))
+        if STYLE == "added":
+            acc += tl.dot(x, y, out_dtype=acc.dtype)
+        else:
+            acc = tl.dot(x, y, acc, out_dtype=acc.dtype)
+        a += BK * a_k
+        b += BK * b_k
+    tl.store(c, acc, inside)
+
+
+def small_integers(rng, shape, dtype, transposed=False):
+    values = np.random.default_rng(rng.getrandbits(32)).integers(-2, 3, shape).astype(dtype)
+    return np.asfortranarray(values) if transposed else values
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_tiled_product(seed, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setenv("KILN_CHECK", "strict")
+    monkeypatch.setenv("KILN_TARGET", rng.choice(["sm_90"] * 4 + ["sm_80", "sm_100", "sm_120"]))
+    dtype = rng.choice(TYPES[:2] + TYPES)
+    sizes = [4, 16, 32, 48, 64, 64, 128, 128] if dtype != np.float64 else [8, 16, 24]
+    bm, bn = rng.choice(sizes), rng.choice(sizes)
+    bk = rng.choice([8, 16, 32, 32, 40, 64] if dtype != np.float64 else [8, 12])
+    unit = rng.choice([1, 16, 16, 16])
+    m, n = (unit * rng.randint(1, max(2 * tile // unit, 1)) for tile in (bm, bn))
+    k = unit * rng.randint(1, max(6 * bk // unit, 1))
+    a = small_integers(rng, (m, k), dtype, rng.random() < 0.3)
+    b = small_integers(rng, (k, n), dtype, rng.random() < 0.5)
+    c = np.full((m, n), 99, {np.int8: np.int32, np.float64: np.float64}.get(dtype, np.float32))
+    strides = [stride // x.itemsize for x in (a, b) for stride in x.strides]
+    style = rng.choice(["plain", "plain", "added", "computed", "wrapped"])
+    options = {"num_warps": rng.choice([1, 2, 4, 4, 4, 8, 8]), "num_stages": rng.randint(1, 4)}
+    grid = (kiln.cdiv(m, bm), kiln.cdiv(n, bn))
+    product[grid](a, b, c, m, n, k, *strides, bm, bn, bk, style, **options)
+    np.testing.assert_array_equal(c, a.astype(np.float64) @ b.astype(np.float64))
+
+
+@kiln.jit
+def gradients(q, k, v, dk, dq, steps, M: tl.constexpr, N: tl.constexpr, D: tl.constexpr):
+    """The data flow of attention's backward pass: operands used twice, and transposed results."""
+    d = tl.arange(0, D)[None, :]
+    keys = tl.arange(0, N)[:, None] * D + d
+    key, value = tl.load(k + keys), tl.load(v + keys)
+    total = tl.zeros((N, D), tl.float32)
+    for step in range(steps):
+        rows = (step * M + tl.arange(0, M))[:, None] * D + d
+        query = tl.load(q + rows)
+        score = tl.clamp(tl.dot(key, query.T) - tl.dot(value, query.T), -2, 2).to(tl.float16)
+        total += tl.dot(score, query)
+        tl.atomic_add(dq + rows, tl.dot(score.T, key), sem="relaxed")
+    tl.store(dk + keys, total)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_chained_products(seed, monkeypatch):
+    rng = random.Random(seed)
+    monkeypatch.setenv("KILN_CHECK", "strict")
+    monkeypatch.setenv("KILN_TARGET", rng.choice(["sm_90", "sm_90", "sm_80"]))
+    m, n, d = rng.choice([16, 32, 64]), rng.choice([32, 64, 128]), rng.choice([16, 48, 64, 128])
+    steps = rng.randint(0, 5)
+    q = small_integers(rng, (5 * m, d), np.float16)
+    k, v = (small_integers(rng, (n, d), np.float16) for _ in range(2))
+    dk, dq = np.full((n, d), 99, np.float32), np.zeros((5 * m, d), np.float32)
+    options = {"num_warps": rng.choice([4, 8]), "num_stages": rng.randint(1, 3)}
+    gradients[(1,)](q, k, v, dk, dq, steps, m, n, d, **options)
+    seen = q[: steps * m].astype(np.float64)
+    score = np.clip((k - v) @ seen.T, -2, 2)
+    np.testing.assert_array_equal(dk, score @ seen)
+    np.testing.assert_array_equal(dq[: steps * m], score.T @ k)

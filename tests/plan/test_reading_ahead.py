@@ -1,0 +1,123 @@
+"""Reading ahead never changes a result, whatever the trip count, the nesting or the aliasing."""
+
+import kiln
+import kiln.language as tl
+import numpy as np
+import pytest
+from kiln.tools.tensor_descriptor import TensorDescriptor
+
+rng = np.random.default_rng(5)
+
+
+@pytest.fixture(autouse=True)
+def strict(monkeypatch):
+    monkeypatch.setenv("KILN_CHECK", "strict")
+
+
+def is_pipelined(kernel):
+    return any(remark[-1].startswith("pipelined") for remark in kernel.remarks)
+
+
+@kiln.jit(do_not_specialize=["start", "stop"])
+def indexed_sum(table, x, out, start, stop, STEP: tl.constexpr, STAGES: tl.constexpr):
+    lane = tl.arange(0, 256)
+    total = tl.zeros((256,), tl.int32)
+    for i in tl.range(start, stop, STEP, num_stages=STAGES):
+        total = total * 3 + tl.load(x + tl.load(table + (i & 15)) * 256 + lane)
+    tl.store(out + lane, total)
+
+
+@pytest.mark.parametrize("stages", [2, 4])
+@pytest.mark.parametrize("step", [1, 3, -2])
+def test_every_trip_count(step, stages):
+    table = rng.permutation(16).astype(np.int32)
+    x = rng.integers(0, 9, (16, 256)).astype(np.int32)
+    top, bottom = 2**31 - 1, -(2**31)
+    for bounds in (0, 0), (4, 1), (2, 3), (0, 5), (1, 13), (top - 7, top), (bottom, bottom + 5):
+        start, stop = bounds if step > 0 else bounds[::-1]
+        out, want = np.zeros(256, np.int32), np.zeros(256, np.int32)
+        assert is_pipelined(indexed_sum[(1,)](table, x, out, start, stop, step, stages))
+        for i in range(start, stop, step):
+            want = want * 3 + x[table[i & 15]]
+        np.testing.assert_array_equal(out, want, str(bounds))
+
+
+def test_a_loop_that_reads_its_own_stores_is_not_read_ahead():
+    @kiln.jit
+    def doubling(x, rows):
+        lane = tl.arange(0, 128)
+        for row in tl.range(1, rows, num_stages=3):
+            tl.store(x + row * 128 + lane, tl.load(x + (row - 1) * 128 + lane) * 2)
+
+    x = np.ones((6, 128), np.int32)
+    assert not is_pipelined(doubling[(1,)](x, 6))
+    np.testing.assert_array_equal(x[:, 5], 2 ** np.arange(6))
+
+
+@kiln.jit
+def ragged_products(a, b, out, depths, tiles, GATED: tl.constexpr):
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        depth = tl.load(depths + tile)
+        acc = tl.zeros((64, 64), tl.float32)
+        other = tl.zeros((64, 64), tl.float32)
+        if depth != 64:
+            for k in range(0, depth, 32):
+                x = a.load([tile * 64, k])
+                acc = tl.dot(x, b.load([k, 0]), acc)
+                if GATED:
+                    other = tl.dot(x, b.load([k, 64]), other)
+        for k in range(depth, 192, 32):
+            acc -= tl.dot(a.load([tile * 64, k]), b.load([k, 0]))
+        out.store([tile * 64, 0], acc + other)
+
+
+@pytest.mark.parametrize("target", ["sm_90", "sm_120"])
+@pytest.mark.parametrize("gated", [False, True])
+@pytest.mark.parametrize("stages", [1, 2, 3])
+def test_a_producer_follows_branches_and_empty_loops(stages, gated, target, monkeypatch):
+    monkeypatch.setenv("KILN_TARGET", target)
+    depths = np.array([96, 0, 192, 64, 32], np.int32)
+    a = rng.integers(-2, 3, (5 * 64, 192)).astype(np.float16)
+    b = rng.integers(-2, 3, (192, 128)).astype(np.float16)
+    out = np.full((5 * 64, 64), 99, np.float32)
+    blocks = (a, [64, 32]), (b, [32, 64]), (out, [64, 64])
+    descriptors = [TensorDescriptor.from_tensor(*block) for block in blocks]
+    kernel = ragged_products[(2,)](*descriptors, depths, 5, gated, num_stages=stages)
+    assert is_pipelined(kernel) == (stages > 1)
+    for tile, depth in enumerate(depths):
+        rows = a[tile * 64 : tile * 64 + 64].astype(np.float32)
+        want = -rows[:, depth:] @ b[depth:, :64]
+        if depth != 64:
+            want += rows[:, :depth] @ (b[:depth, :64] + gated * b[:depth, 64:])
+        np.testing.assert_array_equal(out[tile * 64 : tile * 64 + 64], want, f"tile {tile}")
+
+
+def test_descriptors_made_in_the_loop_move_to_the_producer():
+    @kiln.jit
+    def grouped(a, b, out, groups):
+        for group in range(groups):
+            left = tl.make_tensor_descriptor(a + group * 64 * 128, [64, 128], [128, 1], [64, 32])
+            right = tl.make_tensor_descriptor(b + group * 128 * 32, [128, 32], [32, 1], [32, 32])
+            acc = tl.zeros((64, 32), tl.float32)
+            for k in range(0, 128, 32):
+                acc = tl.dot(left.load([0, k]), right.load([k, 0]), acc)
+            row = group * 64 + tl.arange(0, 64)
+            tl.store(out + row[:, None] * 32 + tl.arange(0, 32), acc)
+
+    kiln.set_allocator(lambda size, alignment, stream: np.zeros(size + alignment, np.int8))
+    a = rng.integers(-2, 3, (3, 64, 128)).astype(np.float16)
+    b = rng.integers(-2, 3, (3, 128, 32)).astype(np.float16)
+    out = np.zeros((3, 64, 32), np.float32)
+    assert is_pipelined(grouped[(1,)](a, b, out, 3))
+    np.testing.assert_array_equal(out, a @ b)
+
+
+def test_a_descriptor_load_sees_an_earlier_store():
+    @kiln.jit
+    def shift_down(x, rows):
+        for row in range(8, rows, 8):
+            x.store([row, 0], x.load([row - 8, 0]) + 1)
+
+    x = np.zeros((40, 32), np.int32)
+    shift_down[(1,)](TensorDescriptor.from_tensor(x, [8, 32]), 40)
+    np.testing.assert_array_equal(x[:, 3], np.arange(40) // 8)
