@@ -3,6 +3,8 @@
 #include "base/bits.h"
 #include "layout/tiler.h"
 
+enum { NO_DIMENSION = 3 };
+
 // Warps that differ only along `unshared` hold the same elements.
 static void deal_warps(Tiler *tiler, const MatrixTiling *tiling, int unshared) {
   int rank = tiler->layout.dims.rank;
@@ -22,7 +24,7 @@ Layout accumulator_layout(const MatrixTiling *tiling, const Dims *dims) {
   deal_bits(&tiler, LEVEL_LANE, m, 3);
   deal_bits(&tiler, LEVEL_REGISTER, m, 1);
   deal_bits(&tiler, LEVEL_REGISTER, n, log2_ceil((uint64_t)tiling->instruction_n) - 3);
-  deal_warps(&tiler, tiling, -1);
+  deal_warps(&tiler, tiling, NO_DIMENSION);
   for (int d = n; d >= 0; d--) deal_rest(&tiler, d);
   return tiler.layout;
 }
