@@ -72,6 +72,11 @@ enum {
   KILN_KEEP_IR = 1 << 5,        // fill KilnKernel's `ir`
   KILN_KEEP_REPORT = 1 << 6,    // fill its `report`, which kiln_inspect needs
   KILN_ALLOW_OVERFLOW = 1 << 8, // KILN_DEBUG adds no assertions against integer overflow
+  // For kernels that only kiln_launch will launch: the code may rest on premises about the
+  // arguments, such as that no index is negative. A launch that breaks one runs the `fallback`.
+  KILN_CHECKED_LAUNCH = 1 << 9,
+  // Likewise, and loads through pointers may become tensor-map copies, which adds parameters.
+  KILN_DERIVED_MAPS = 1 << 10,
 };
 
 typedef struct {
@@ -156,6 +161,7 @@ typedef struct {
   int dim;
   KilnMapForm map;
   bool is_read, is_written; // may the kernel do so at an address that it computes from this?
+  bool is_derived;          // a tensor map that the launch makes from a pointer argument
 } KilnParameter;
 
 // A decision of the compiler's that the author may want to know of.
@@ -165,7 +171,7 @@ typedef struct {
 } KilnRemark;
 
 // Read-only. All that it points to lives until kiln_kernel_free.
-typedef struct {
+typedef struct KilnKernel {
   const char *name, *target;
   const char *code;   // PTX, or the target's own assembly
   const char *ir;     // the final tile IR with KILN_KEEP_IR, else NULL
@@ -177,13 +183,14 @@ typedef struct {
   int shared_bytes;                     // of dynamic shared memory
   int cluster_blocks;                   // blocks along x that make one program
   int scratch_bytes, scratch_alignment; // of global memory, for each block
+  const struct KilnKernel *fallback;    // NULL unless the code rests on premises
 } KilnKernel;
 
 // kiln_host.h compiles functions that live in another language's interpreter.
 KILN_API KilnError *kiln_compile(const KilnSource *source, const KilnOptions *options,
                                  const KilnKernel **kernel);
 // Makes a kernel from a copy of `description`, which the caller filled: code that was compiled
-// earlier, or by another compiler. `argument_count` is worked out.
+// earlier, or by another compiler. `argument_count` is worked out. It can have no fallback.
 KILN_API KilnError *kiln_import(const KilnKernel *description, const KilnKernel **kernel);
 KILN_API void kiln_kernel_free(const KilnKernel *kernel);
 
@@ -352,7 +359,7 @@ typedef struct {
 } KilnLaunch;
 
 // On a GPU this queues the kernel, takes no lock and no heap memory, and may be captured in a
-// graph. The simulator runs the kernel to its end.
+// graph; a fallback is loaded when first needed. The simulator runs the kernel to its end.
 KILN_API KilnError *kiln_launch(const KilnFunction *function, const KilnLaunch *launch,
                                 const KilnArgument *arguments, int argument_count);
 

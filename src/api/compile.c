@@ -5,9 +5,11 @@
 #include "api/passes.h"
 #include "api/targets.h"
 #include "inspect/inspect.h"
+#include "ir/build.h"
 #include "lang/lang.h"
 #include "runtime/error.h"
 #include "runtime/files.h"
+#include "runtime/kernel.h"
 
 #define SAME_SCALAR(id, ...) _Static_assert((int)KILN_##id == SCALAR_##id, #id);
 KILN_SCALARS(SAME_SCALAR)
@@ -21,7 +23,10 @@ typedef struct {
   const Program *program;
   const KilnOptions *request;
   const Chip *chip;
-  KilnKernel description; // points into the arena
+  // The rest is in the arena.
+  Kernel *kernel; // being finished
+  KilnKernel description;
+  Guard guard;
 } Compilation;
 
 static bool power_of_two(int n) { return n > 0 && (n & (n - 1)) == 0; }
@@ -39,6 +44,8 @@ static Options settle_options(Context *ctx, const Chip *chip, const KilnOptions 
           request->dot_precision ? request->dot_precision : getenv("TRITON_F32_DEFAULT"),
       .fuse_floats = !(flags & KILN_NO_FUSION),
       .auto_sync = !(flags & KILN_NO_AUTO_SYNC) && !setting_is("KILN_AUTO_SYNC", "0"),
+      .may_assume = flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS),
+      .may_add_parameters = flags & KILN_DERIVED_MAPS,
       .line_info = !(flags & KILN_NO_LINE_INFO),
       .verify = flags & KILN_VERIFY || setting_is("KILN_VERIFY", "1"),
   };
@@ -71,6 +78,7 @@ static const KilnParameter *describe_parameters(Context *ctx, const KernelRecord
         .argument = p->argument,
         .element = (KilnScalar)p->element,
         .dim = p->dim,
+        .is_derived = p->window.is_present,
         .is_read = p->is_read,
         .is_written = p->is_written,
         .map = {.rank = p->map.rank,
@@ -112,24 +120,56 @@ static KilnKernel describe_kernel(const Kernel *kernel, const char *code) {
   };
 }
 
-static void translate(Context *ctx, void *state) {
-  Compilation *c = state;
-  Options options = settle_options(ctx, c->chip, c->request);
-  Kernel *kernel = new_kernel(ctx, c->chip, &options);
-  build_kernel(kernel, c->program);
-  if (c->request->after_front_end) c->request->after_front_end(c->request->user);
+static Guard describe_guard(const Kernel *kernel) {
+  const KernelRecord *record = &kernel->record;
+  Window *windows = NEW_ARRAY(kernel->ctx, Window, record->parameters.count);
+  for (int i = 0; i < record->parameters.count; i++)
+    windows[i] = record->parameters.items[i].window;
+  return (Guard){record->premises.items, record->premises.count, windows};
+}
 
+static void finish_kernel(Context *ctx, void *state) {
+  Compilation *c = state;
   Text code = {.ctx = ctx}, ir = {.ctx = ctx}, report = {.ctx = ctx};
-  run_passes(kernel, &code);
-  c->description = describe_kernel(kernel, text_string(&code));
+  run_passes(c->kernel, &code);
+  c->description = describe_kernel(c->kernel, text_string(&code));
   if (c->request->flags & KILN_KEEP_IR) {
-    print_kernel(&ir, kernel);
+    print_kernel(&ir, c->kernel);
     c->description.ir = text_string(&ir);
   }
   if (c->request->flags & KILN_KEEP_REPORT) {
-    write_report(&report, kernel, c->description.code);
+    write_report(&report, c->kernel, c->description.code);
     c->description.report = text_string(&report);
   }
+}
+
+// The front end's result is kept aside in case the passes take premises, and is then finished
+// without any. That also serves alone where the premises' code needs more than the chip has.
+static void finish_with_fallback(Context *ctx, Compilation *c) {
+  Compilation plain = *c;
+  plain.kernel = clone_kernel(c->kernel);
+  plain.kernel->options.may_assume = plain.kernel->options.may_add_parameters = false;
+  bool finished = protect(ctx, finish_kernel, c);
+  bool has_premises = c->kernel->record.premises.count > 0;
+  if (!finished && !(has_premises && ctx->failure.kind == FAILURE_RESOURCES)) fail_again(ctx);
+  if (!has_premises) return;
+  finish_kernel(ctx, &plain);
+  if (!finished) {
+    *c = plain;
+    return;
+  }
+  c->description.fallback = duplicate(ctx, &plain.description, sizeof plain.description);
+  c->guard = describe_guard(c->kernel);
+}
+
+static void translate(Context *ctx, void *state) {
+  Compilation *c = state;
+  Options options = settle_options(ctx, c->chip, c->request);
+  c->kernel = new_kernel(ctx, c->chip, &options);
+  build_kernel(c->kernel, c->program);
+  if (c->request->after_front_end) c->request->after_front_end(c->request->user);
+  if (options.may_assume) finish_with_fallback(ctx, c);
+  else finish_kernel(ctx, c);
 }
 
 static KilnError *compile_program(const Program *program, const KilnOptions *options,
@@ -138,7 +178,7 @@ static KilnError *compile_program(const Program *program, const KilnOptions *opt
   Compilation c = {.program = program, .request = options ? options : &defaults};
   TRY(choose_chip(c.request->target, &c.chip));
   Context ctx = {0};
-  KilnError *error = protect(&ctx, translate, &c) ? kiln_import(&c.description, kernel)
+  KilnError *error = protect(&ctx, translate, &c) ? import_guarded(&c.description, &c.guard, kernel)
                                                   : failure_error(&ctx.failure);
   arena_release(&ctx.arena);
   return error;

@@ -67,3 +67,10 @@ void **map_slot(Context *ctx, Map *map, const void *key, size_t size) {
 const void *intern(Context *ctx, Map *map, const void *bytes, size_t size) {
   return find_or_add(ctx, map, bytes, size)->key;
 }
+
+Map copy_map(Context *ctx, const Map *map) {
+  Map copy = *map;
+  if (map->entries)
+    copy.entries = duplicate(ctx, map->entries, map->capacity * sizeof *map->entries);
+  return copy;
+}

@@ -19,6 +19,8 @@ uint64_t hash_bytes(const void *bytes, size_t size);
 void *map_get(const Map *map, const void *key, size_t size);
 // The key's value cell, made with NULL in it if absent. Valid until the next insertion.
 void **map_slot(Context *ctx, Map *map, const void *key, size_t size);
+// Has the same keys and values, and grows by itself.
+Map copy_map(Context *ctx, const Map *map);
 // The one copy of these bytes, so that equal records are equal pointers. Zero their padding first.
 const void *intern(Context *ctx, Map *map, const void *bytes, size_t size);
 

@@ -57,6 +57,8 @@ Value *copy_of(const Copies *copies, Value *original);
 Node *clone_node(Builder *b, const Node *node, Copies *copies);
 // Gives `to` a copy of a region.
 Region *clone_region(Kernel *kernel, const Region *original, Node *to, Copies *copies);
+// A kernel that passes can change without touching the original.
+Kernel *clone_kernel(const Kernel *original);
 // Copies a region's nodes for these arguments, and returns what it yields.
 Values inline_region(Builder *b, const Region *original, Value *const *arguments);
 

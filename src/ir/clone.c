@@ -31,8 +31,7 @@ Node *clone_node(Builder *b, const Node *node, Copies *copies) {
   return copy;
 }
 
-Region *clone_region(Kernel *kernel, const Region *original, Node *to, Copies *copies) {
-  Region *copy = add_region(kernel, to);
+static void fill_region(Kernel *kernel, const Region *original, Region *copy, Copies *copies) {
   copy->warps = original->warps;
   copy->registers = original->registers;
   for (int i = 0; i < original->arguments.count; i++) {
@@ -41,6 +40,11 @@ Region *clone_region(Kernel *kernel, const Region *original, Node *to, Copies *c
   }
   Builder b = {.kernel = kernel, .region = copy};
   for (const Node *node = original->first; node; node = node->next) clone_node(&b, node, copies);
+}
+
+Region *clone_region(Kernel *kernel, const Region *original, Node *to, Copies *copies) {
+  Region *copy = add_region(kernel, to);
+  fill_region(kernel, original, copy, copies);
   return copy;
 }
 
@@ -54,4 +58,22 @@ Values inline_region(Builder *b, const Region *original, Value *const *arguments
   for (int i = 0; i < original->last->operands.count; i++)
     PUSH(b->kernel->ctx, yielded, copy_of(&copies, operand(original->last, i)));
   return yielded;
+}
+
+#define COPY_LIST(ctx, list)                                                                       \
+  ((list).capacity = (list).count,                                                                 \
+   (list).items = duplicate(ctx, (list).items, (size_t)(list).count * sizeof *(list).items))
+
+Kernel *clone_kernel(const Kernel *original) {
+  Context *ctx = original->ctx;
+  Kernel *copy = duplicate(ctx, original, sizeof *original);
+  COPY_LIST(ctx, copy->record.parameters);
+  COPY_LIST(ctx, copy->record.premises);
+  COPY_LIST(ctx, copy->remarks);
+  copy->interned = copy_map(ctx, &original->interned);
+  copy->value_count = copy->node_count = 0;
+  copy->body = NEW(ctx, Region);
+  Copies copies = {0};
+  fill_region(copy, original->body, copy->body, &copies);
+  return copy;
 }

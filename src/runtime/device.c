@@ -64,6 +64,24 @@ static KilnError *place_parameters(const KilnKernel *kernel, Function *function)
   return resource_error("bytes of parameters", (int64_t)end, MAX_PARAMETER_BYTES);
 }
 
+static KilnError *copy_toolchain(const KilnToolchain *from, KilnToolchain *to) {
+  *to = *from;
+  const char **strings[] = {&to->ptxas, &to->search_path, &to->cache_dir, &to->options};
+  bool copied = true;
+  for (int i = 0; i < COUNT_OF(strings); i++) {
+    if (!*strings[i]) continue;
+    *strings[i] = strdup(*strings[i]);
+    if (!*strings[i]) copied = false;
+  }
+  return copied ? NULL : memory_error();
+}
+
+static void free_toolchain(const KilnToolchain *toolchain) {
+  const char *strings[] = {toolchain->ptxas, toolchain->search_path, toolchain->cache_dir,
+                           toolchain->options};
+  for (int i = 0; i < COUNT_OF(strings); i++) free((void *)strings[i]);
+}
+
 KilnError *kiln_load(const KilnDevice *device, const KilnKernel *kernel,
                      const KilnToolchain *toolchain, const KilnFunction **function) {
   *function = NULL;
@@ -71,7 +89,10 @@ KilnError *kiln_load(const KilnDevice *device, const KilnKernel *kernel,
   if (!loaded) return memory_error();
   loaded->public.device = device;
   loaded->public.kernel = retain_kernel(kernel);
+  atomic_init(&loaded->fallback, NULL);
   KilnError *error = place_parameters(kernel, loaded);
+  if (!error && kernel->fallback && toolchain)
+    error = copy_toolchain(toolchain, &loaded->toolchain);
   if (!error) error = inner(device)->operations->load(inner(device), toolchain, loaded);
   if (error) kiln_function_free(&loaded->public);
   else *function = &loaded->public;
@@ -83,6 +104,8 @@ void kiln_function_free(const KilnFunction *function) {
   Function *loaded = (Function *)function;
   Device *device = inner(function->device);
   if (loaded->module) device->operations->unload(device, loaded->module);
+  kiln_function_free(atomic_load(&loaded->fallback));
+  free_toolchain(&loaded->toolchain);
   kiln_kernel_free(function->kernel);
   free(loaded);
 }
@@ -103,6 +126,20 @@ static KilnError *measure_grid(const KilnKernel *kernel, Dispatch *dispatch) {
   return NULL;
 }
 
+// Threads that first need the fallback at the same time each load it, and one copy is kept.
+static KilnError *launch_fallback(Function *function, KilnLaunch launch,
+                                  const KilnArgument *arguments) {
+  const KilnKernel *kernel = function->public.kernel;
+  const KilnFunction *fallback = atomic_load(&function->fallback), *loaded;
+  if (!fallback) {
+    TRY(kiln_load(function->public.device, kernel->fallback, &function->toolchain, &loaded));
+    if (atomic_compare_exchange_strong(&function->fallback, &fallback, loaded)) fallback = loaded;
+    else kiln_function_free(loaded);
+  }
+  if (kernel->fallback->scratch_bytes > kernel->scratch_bytes) launch.scratch = NULL;
+  return kiln_launch(fallback, &launch, arguments, kernel->argument_count);
+}
+
 KilnError *kiln_launch(const KilnFunction *function, const KilnLaunch *launch,
                        const KilnArgument *arguments, int argument_count) {
   const KilnKernel *kernel = function->kernel;
@@ -113,8 +150,12 @@ KilnError *kiln_launch(const KilnFunction *function, const KilnLaunch *launch,
   if (kernel->scratch_alignment && (uintptr_t)launch->scratch % kernel->scratch_alignment)
     return new_error(KILN_ERROR_USAGE, "the scratch memory of `%s` must be aligned to %d bytes",
                      kernel->name, kernel->scratch_alignment);
-  Dispatch dispatch = {.request = launch, .arguments = arguments};
+  Dispatch dispatch; // too large to clear at every launch
+  dispatch.request = launch;
+  dispatch.arguments = arguments;
   TRY(measure_grid(kernel, &dispatch));
+  if (kernel->fallback && !meet_premises(function, &dispatch))
+    return launch_fallback((Function *)function, *launch, arguments);
   Device *device = inner(function->device);
   return device->operations->launch(device, (const Function *)function, &dispatch);
 }

@@ -3,17 +3,22 @@
 #ifndef KILN_RUNTIME_DEVICE_H
 #define KILN_RUNTIME_DEVICE_H
 
+#include <stdatomic.h>
+
 #include "kiln.h"
 #include "sim/sim.h"
 
-// Both limits let a launch work on the stack.
-enum { MAX_PARAMETERS = 1024, MAX_PARAMETER_BYTES = 1 << 14, TENSOR_MAP_ALIGNMENT = 64 };
+// The limits let a launch work on the stack.
+enum { MAX_PARAMETERS = 1024, MAX_PARAMETER_BYTES = 1 << 14, MAX_DERIVED_MAPS = 16 };
+enum { TENSOR_MAP_ALIGNMENT = 64 };
 
 typedef struct Device Device;
 
 typedef struct {
   KilnFunction public;
   void *module;
+  _Atomic(const KilnFunction *) fallback; // once a launch has needed it
+  KilnToolchain toolchain;                // to load it with; the strings are from malloc
   size_t parameter_bytes;
   uint16_t offsets[]; // of each parameter, in a launch's block of values
 } Function;
@@ -24,6 +29,7 @@ typedef struct {
   const KilnArgument *arguments;
   unsigned blocks[3];
   size_t scratch_bytes; // for the whole grid
+  _Alignas(TENSOR_MAP_ALIGNMENT) char derived_maps[MAX_DERIVED_MAPS][KILN_TENSOR_MAP_BYTES];
 } Dispatch;
 
 typedef struct {
@@ -50,9 +56,12 @@ struct Device {
 KilnError *open_gpu(int ordinal, Device **device);
 KilnError *open_simulator(const KilnTarget *target, Device **device);
 
+// For a kernel with a fallback. If its premises hold, also fills the derived maps.
+bool meet_premises(const KilnFunction *function, Dispatch *dispatch);
+
 size_t parameter_size(const KilnParameter *parameter);
 // Writes each parameter at its offset in `values`, which is aligned to TENSOR_MAP_ALIGNMENT.
-KilnError *pack_parameters(const Function *function, const KilnArgument *arguments, void *scratch,
+KilnError *pack_parameters(const Function *function, const Dispatch *dispatch, void *scratch,
                            char *values);
 // `name` is the argument's, for messages.
 KilnError *encode_descriptor(Device *device, const char *name, KilnScalar element,

@@ -217,7 +217,7 @@ static KilnError *queue_kernel(const Gpu *gpu, const Function *function, const D
   const KilnKernel *kernel = function->public.kernel;
   alignas(TENSOR_MAP_ALIGNMENT) char values[MAX_PARAMETER_BYTES];
   void *pointers[MAX_PARAMETERS];
-  TRY(pack_parameters(function, dispatch->arguments, scratch, values));
+  TRY(pack_parameters(function, dispatch, scratch, values));
   for (int i = 0; i < kernel->parameter_count; i++) pointers[i] = values + function->offsets[i];
 
   CudaLaunchAttribute attributes[3];

@@ -12,12 +12,13 @@
 #include "runtime/error.h"
 
 // Raise the number whenever `put_kernel` changes.
-static const char KERNEL_TAG[] = "kiln kernel 1";
+static const char KERNEL_TAG[] = "kiln kernel 2";
 
 enum { MAX_LIST = 1 << 16, MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 1024 };
 
 typedef struct {
   KilnKernel public;
+  Guard guard;
   atomic_int references;
   char *fields;
   size_t field_bytes;
@@ -32,20 +33,25 @@ const KilnKernel *retain_kernel(const KilnKernel *kernel) {
   return kernel;
 }
 
+const Guard *guard_of(const KilnKernel *kernel) { return &((const OwnedKernel *)kernel)->guard; }
+
 void kiln_kernel_free(const KilnKernel *kernel) {
   OwnedKernel *owned = (OwnedKernel *)kernel;
   if (!owned || atomic_fetch_sub(&owned->references, 1) > 1) return;
   free((void *)kernel->parameters);
   free((void *)kernel->remarks);
+  free((void *)owned->guard.terms);
+  free((void *)owned->guard.windows);
+  kiln_kernel_free(kernel->fallback);
   free(owned->fields);
   free(owned);
 }
 
 static void put_parameter(ByteWriter *out, const KilnParameter *p) {
   stow_string(out, p->name ? p->name : "");
-  int numbers[] = {p->kind,    p->argument,   p->element,
-                   p->dim,     p->map.rank,   p->map.swizzle_bytes,
-                   p->is_read, p->is_written, p->map.is_im2col};
+  int numbers[] = {p->kind,          p->argument,          p->element, p->dim,
+                   p->map.rank,      p->map.swizzle_bytes, p->is_read, p->is_written,
+                   p->map.is_im2col, p->is_derived};
   for (int i = 0; i < COUNT_OF(numbers); i++) stow_number(out, numbers[i]);
   for (int i = 0; i < KILN_MAX_RANK; i++) stow_number(out, p->map.box[i]);
 }
@@ -64,6 +70,26 @@ static void put_kernel(ByteWriter *out, const KilnKernel *k) {
     stow_string(out, k->remarks[i].text);
     stow_number(out, k->remarks[i].line);
   }
+}
+
+static void put_wide(ByteWriter *out, int64_t number) {
+  stow_number(out, (uint32_t)number);
+  stow_number(out, (uint32_t)((uint64_t)number >> 32));
+}
+
+static void put_guard(ByteWriter *out, const KilnKernel *k, const Guard *guard) {
+  stow_number(out, guard->term_count);
+  for (const FormulaTerm *t = guard->terms; t < guard->terms + guard->term_count; t++) {
+    int numbers[] = {t->op, t->x, t->y};
+    for (int i = 0; i < COUNT_OF(numbers); i++) stow_number(out, numbers[i]);
+    put_wide(out, t->limits.low);
+    put_wide(out, t->limits.high);
+  }
+  for (int i = 0; i < k->parameter_count; i++)
+    for (int dim = 0; k->parameters[i].is_derived && dim < k->parameters[i].map.rank; dim++) {
+      stow_number(out, guard->windows[i].extent[dim]);
+      stow_number(out, guard->windows[i].stride[dim]);
+    }
 }
 
 static int take_between(ByteReader *in, int least, int most) {
@@ -89,6 +115,7 @@ static KilnParameter take_parameter(ByteReader *in) {
   p.is_read = take_between(in, 0, 1);
   p.is_written = take_between(in, 0, 1);
   p.map.is_im2col = take_between(in, 0, 1);
+  p.is_derived = take_between(in, 0, p.kind == KILN_PARAMETER_TENSOR_MAP);
   for (int i = 0; i < KILN_MAX_RANK; i++) p.map.box[i] = take_between(in, 0, MAX_BOX);
   return p;
 }
@@ -122,13 +149,59 @@ static KilnError *take_kernel(ByteReader *in, KilnKernel *k) {
     remarks[i].text = take_text(in);
     remarks[i].line = take_between(in, 0, INT32_MAX);
   }
-  if (!in->failed && !in->left) return NULL;
+  return NULL;
+}
+
+static int64_t take_wide(ByteReader *in) {
+  uint64_t low = unstow_number(in);
+  return (int64_t)(low | (uint64_t)unstow_number(in) << 32);
+}
+
+static KilnError *take_guard(ByteReader *in, const KilnKernel *k, Guard *guard) {
+  int count = take_between(in, 1, MAX_FORMULA_TERMS);
+  FormulaTerm *terms = calloc(count, sizeof *terms);
+  Window *windows = calloc(k->parameter_count + 1, sizeof *windows);
+  *guard = (Guard){terms, count, windows};
+  if (!terms || !windows) return memory_error();
+  for (FormulaTerm *t = terms; t < terms + count; t++) {
+    t->op = (int32_t)unstow_number(in);
+    t->x = (int32_t)unstow_number(in);
+    t->y = (int32_t)unstow_number(in);
+    t->limits.low = take_wide(in);
+    t->limits.high = take_wide(in);
+  }
+  for (int i = 0; i < k->parameter_count; i++)
+    for (int dim = 0; k->parameters[i].is_derived && dim < k->parameters[i].map.rank; dim++) {
+      windows[i].extent[dim] = take_between(in, 0, count - 1);
+      windows[i].stride[dim] = take_between(in, 0, count - 1);
+    }
+  if (!formula_is_valid(terms, count, FIRST_PARAMETER_INPUT + k->parameter_count))
+    in->failed = true;
+  return NULL;
+}
+
+static KilnError *read_kernel(const void *bytes, size_t size, bool may_fall_back,
+                              const KilnKernel **kernel);
+
+// The fields are a kernel and, if anything follows, its guard and then its fallback.
+static KilnError *take_fields(OwnedKernel *owned, bool may_fall_back) {
+  KilnKernel *k = &owned->public;
+  ByteReader in = {.next = owned->fields, .left = owned->field_bytes};
+  TRY(take_kernel(&in, k));
+  if (in.left && !in.failed && may_fall_back) {
+    TRY(take_guard(&in, k, &owned->guard));
+    if (!in.failed) TRY(read_kernel(in.next, in.left, false, &k->fallback));
+    if (k->fallback && k->fallback->argument_count == k->argument_count) return NULL;
+    in.failed = true;
+  }
+  for (int i = 0; i < k->parameter_count; i++) in.failed |= k->parameters[i].is_derived;
+  if (!in.failed && !in.left) return NULL;
   return new_error(KILN_ERROR_USAGE, "the kernel's description lacks its name, target or code, or "
                                      "has a size, count or parameter that is out of range");
 }
 
 // Takes over the writer's bytes.
-static KilnError *adopt_fields(ByteWriter fields, const KilnKernel **kernel) {
+static KilnError *adopt_fields(ByteWriter fields, bool may_fall_back, const KilnKernel **kernel) {
   OwnedKernel *owned = fields.failed ? NULL : calloc(1, sizeof *owned);
   if (!owned) {
     free(fields.bytes);
@@ -137,18 +210,35 @@ static KilnError *adopt_fields(ByteWriter fields, const KilnKernel **kernel) {
   atomic_init(&owned->references, 1);
   owned->fields = fields.bytes;
   owned->field_bytes = fields.size;
-  KilnError *error =
-      take_kernel(&(ByteReader){.next = fields.bytes, .left = fields.size}, &owned->public);
+  KilnError *error = take_fields(owned, may_fall_back);
   if (error) kiln_kernel_free(&owned->public);
   else *kernel = &owned->public;
   return error;
 }
 
-KilnError *kiln_import(const KilnKernel *description, const KilnKernel **kernel) {
-  *kernel = NULL;
+static KilnError *read_kernel(const void *bytes, size_t size, bool may_fall_back,
+                              const KilnKernel **kernel) {
+  ByteWriter fields = {0};
+  stow_bytes(&fields, bytes, size);
+  return adopt_fields(fields, may_fall_back, kernel);
+}
+
+KilnError *import_guarded(const KilnKernel *description, const Guard *guard,
+                          const KilnKernel **kernel) {
   ByteWriter fields = {0};
   put_kernel(&fields, description);
-  return adopt_fields(fields, kernel);
+  if (description->fallback) {
+    put_guard(&fields, description, guard);
+    put_kernel(&fields, description->fallback);
+  }
+  return adopt_fields(fields, true, kernel);
+}
+
+KilnError *kiln_import(const KilnKernel *description, const KilnKernel **kernel) {
+  *kernel = NULL;
+  if (description->fallback)
+    return new_error(KILN_ERROR_USAGE, "a kernel with a fallback is copied with kiln_serialize");
+  return import_guarded(description, NULL, kernel);
 }
 
 KilnError *kiln_serialize(const KilnKernel *kernel, void **bytes, size_t *size) {
@@ -169,9 +259,7 @@ KilnError *kiln_deserialize(const void *bytes, size_t size, const KilnKernel **k
   if (in.failed)
     return new_error(KILN_ERROR_USAGE, "the bytes are damaged, or not of the format \"%s\"",
                      KERNEL_TAG);
-  ByteWriter fields = {0};
-  stow_bytes(&fields, in.next, in.left);
-  return adopt_fields(fields, kernel);
+  return read_kernel(in.next, in.left, true, kernel);
 }
 
 // What follows the first line that starts with the directive, or "".

@@ -2,7 +2,20 @@
 #ifndef KILN_RUNTIME_KERNEL_H
 #define KILN_RUNTIME_KERNEL_H
 
+#include "base/kernel_record.h"
 #include "kiln.h"
+
+// What a launch must check before it runs a kernel that has a fallback.
+typedef struct {
+  const FormulaTerm *terms;
+  int term_count;
+  const Window *windows; // one for each parameter; those of derived maps count
+} Guard;
+
+// Like kiln_import. The description's fallback, if any, is itself only a description.
+KilnError *import_guarded(const KilnKernel *description, const Guard *guard,
+                          const KilnKernel **kernel);
+const Guard *guard_of(const KilnKernel *kernel);
 
 // kiln_kernel_free gives the reference back.
 const KilnKernel *retain_kernel(const KilnKernel *kernel);

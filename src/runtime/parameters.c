@@ -82,16 +82,18 @@ static KilnError *pack_map(Device *device, const KilnParameter *p, const KilnArg
   return NULL;
 }
 
-KilnError *pack_parameters(const Function *function, const KilnArgument *arguments, void *scratch,
+KilnError *pack_parameters(const Function *function, const Dispatch *dispatch, void *scratch,
                            char *values) {
   const KilnKernel *kernel = function->public.kernel;
-  for (int i = 0; i < kernel->parameter_count; i++) {
+  const KilnArgument *arguments = dispatch->arguments;
+  for (int i = 0, derived = 0; i < kernel->parameter_count; i++) {
     const KilnParameter *p = &kernel->parameters[i];
     char *value = values + function->offsets[i];
     uint64_t code = 0;
     switch (p->kind) {
     case KILN_PARAMETER_TENSOR_MAP:
-      TRY(pack_map((Device *)function->public.device, p, &arguments[p->argument], value));
+      if (p->is_derived) memcpy(value, dispatch->derived_maps[derived++], KILN_TENSOR_MAP_BYTES);
+      else TRY(pack_map((Device *)function->public.device, p, &arguments[p->argument], value));
       continue;
     case KILN_PARAMETER_SCRATCH: code = (uintptr_t)scratch; break;
     case KILN_PARAMETER_SCALAR: TRY(scalar_code(p, &arguments[p->argument], &code)); break;

@@ -180,7 +180,7 @@ static KilnError *simulate(Simulator *simulator, const Function *function, const
   const KilnKernel *kernel = function->public.kernel;
   alignas(TENSOR_MAP_ALIGNMENT) char values[MAX_PARAMETER_BYTES];
   memset(values, 0, function->parameter_bytes);
-  TRY(pack_parameters(function, dispatch->arguments, scratch, values));
+  TRY(pack_parameters(function, dispatch, scratch, values));
   SimLaunch launch = {
       .entry = sim_entry(function->module, kernel->name),
       .grid = {dispatch->blocks[0], dispatch->blocks[1], dispatch->blocks[2]},

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   kiln_error_free(kiln_deserialize(record.bytes, record.size, &kernel));
   free(record.bytes);
   if (!kernel) return 0;
-  if (kiln_import(kernel, &copy)) abort();
+  if (kiln_import(kernel->fallback ? kernel->fallback : kernel, &copy)) abort();
   kiln_kernel_free(copy);
   kiln_kernel_free(kernel);
   return 0;

@@ -141,7 +141,7 @@ class JITFunction(JITCallable, KernelInterface):
     ) -> Any:
         kernels = self.device_caches[device][0]
         target = driver.active.get_current_target()
-        options = make_backend(target).parse_options(given)
+        options = make_backend(target).parse_options({"checked_launch": True} | given)
         event = (key, source, options, target, device, warmup)
         if _jit_hooks.announce(knobs.runtime.jit_cache_hook, *event):
             return None

@@ -27,6 +27,10 @@ OPTION_DEFAULTS: dict[str, Any] = {
     "ptx_options": None,
     "extern_libs": None,
     "ir_override": None,
+    # Kiln's own. The code may rest on premises that its launcher checks, which `jit` asks for; and
+    # then loads through pointers may become tensor-map copies.
+    "checked_launch": False,
+    "derived_maps": True,
     # These steer LLVM or an AMD tuning pass in Triton. They change no result, and are ignored.
     "enable_reflect_ftz": True,
     "ptx_version": None,
@@ -40,7 +44,7 @@ OPTION_DEFAULTS: dict[str, Any] = {
 DEBUG, NO_FUSION, NO_AUTO_SYNC, NO_LINE_INFO, VERIFY, KEEP_IR, KEEP_REPORT = (
     1 << bit for bit in range(7)
 )
-ALLOW_OVERFLOW = 1 << 8
+ALLOW_OVERFLOW, CHECKED_LAUNCH, DERIVED_MAPS = (1 << bit for bit in range(8, 11))
 
 # Where wheels put a ptxas, from a folder on `sys.path`.
 _WHEEL_FOLDERS = (
@@ -83,6 +87,8 @@ class CUDAOptions:
             | NO_AUTO_SYNC * (not knobs.compilation.auto_sync)
             | NO_LINE_INFO * knobs.compilation.disable_line_info
             | ALLOW_OVERFLOW * (not self.sanitize_overflow)
+            | CHECKED_LAUNCH * self.checked_launch
+            | DERIVED_MAPS * (self.checked_launch and self.derived_maps)
             | VERIFY * knobs.compilation.verify
         )
 
