@@ -1,8 +1,12 @@
 """A persistent, warp-specialised matrix product for Hopper, in Gluon.
 
-One warp streams tiles of A and B into a ring of buffers with TMA. Two warpgroups multiply them
-with wgmma, one product always in flight, and send C out in strips, again with TMA. The mbarriers
-between the roles are written here; every barrier and fence within a role is the compiler's.
+One warp streams tiles of A and B into a ring of buffers with TMA. Two warpgroups multiply them with
+wgmma, one product always in flight. A finished tile of C waits in registers, and leaves in strips
+while the tensor cores work on the next. With `num_ctas=2`, two blocks take tiles above one another
+and share each load of B.
+
+The mbarriers between the roles are written here; every barrier and fence within a role is the
+compiler's.
 
     python examples/gemm.py [M N K]
 """
@@ -19,41 +23,55 @@ from kiln.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 from kiln.experimental.gluon.nvidia.hopper import TensorDescriptor
 
 BLOCK_M, BLOCK_N, BLOCK_K = gl.constexpr(128), gl.constexpr(256), gl.constexpr(64)
-STRIP = gl.constexpr(64)  # columns of C that leave together
+STRIPS = gl.constexpr(4)  # in which a tile of C leaves
 STAGES = gl.constexpr(4)
-BAND = gl.constexpr(16)  # rows of tiles that are walked together, so that they share B in L2
 WARPS = gl.constexpr(8)
 
 
 @gluon.jit
 def tile_count(c):
-    return gl.cdiv(c.shape[0], BLOCK_M) * gl.cdiv(c.shape[1], BLOCK_N)
+    return gl.cdiv(c.shape[0], c.block_shape[0]) * gl.cdiv(c.shape[1], BLOCK_N)
 
 
 @gluon.jit
-def tile_corner(c, tile):
-    band_tiles = BAND * gl.cdiv(c.shape[1], BLOCK_N)
+def tile_corner(c, tile, BAND: gl.constexpr):
+    """Tiles go down the columns of a band of rows, so that those in work share A and B in L2."""
+    height: gl.constexpr = c.block_shape[0]
+    band_tiles = BAND // height * gl.cdiv(c.shape[1], BLOCK_N)
     top, rank = tile // band_tiles * BAND, tile % band_tiles
-    rows = min(gl.cdiv(c.shape[0], BLOCK_M) - top, BAND)
-    return (top + rank % rows) * BLOCK_M, rank // rows * BLOCK_N
+    rows = gl.cdiv(min(c.shape[0] - top, BAND), height)
+    return top + rank % rows * height, rank // rows * BLOCK_N
 
 
 @gluon.jit
-def strips(tile):
-    """Halves a tile until its parts are strips. No element leaves its register."""
-    if tile.shape[1] == STRIP:
+def strips(tile, COUNT: gl.constexpr = STRIPS):
+    """Halves a tile until there are enough parts. No element leaves its register."""
+    if COUNT == 1:
         return (tile,)
-    left, right = tile.reshape(BLOCK_M, 2, tile.shape[1] // 2).permute(0, 2, 1).split()
-    return strips(left) + strips(right)
+    left, right = tile.reshape(tile.shape[0], 2, tile.shape[1] // 2).permute(0, 2, 1).split()
+    return strips(left, COUNT // 2) + strips(right, COUNT // 2)
 
 
 @gluon.jit
-def store_tile(c, row, column, tile, staging):
-    parts = strips(tile.to(c.dtype))
-    for i in gl.static_range(len(parts)):
-        tma.store_wait(1)
-        staging.index(i % 2).store(parts[i])
-        tma.async_store(c, [row, column + i * STRIP], staging.index(i % 2))
+def store_strip(c, corner, tile, i: gl.constexpr, staging):
+    tma.store_wait(1)
+    staging.index(i % 2).store(strips(tile)[i])
+    tma.async_store(c, [corner[0], corner[1] + i * c.block_shape[1]], staging.index(i % 2))
+
+
+@gluon.jit
+def k_steps(a, i: gl.constexpr):
+    """The range of steps along K that run before strip i of the last tile leaves."""
+    steps = gl.cdiv(a.shape[1], BLOCK_K)
+    return gl.cdiv(steps * i, STRIPS), gl.cdiv(steps * (i + 1), STRIPS)
+
+
+@gluon.jit
+def zero_tile(c):
+    layout: gl.constexpr = gl.NVMMADistributedLayout(
+        [3, 0], [WARPS, 1], [16, BLOCK_N, 16], c.layout.cga_layout
+    )
+    return gl.zeros([c.block_shape[0], BLOCK_N], gl.float32, layout)
 
 
 @gluon.jit
@@ -63,72 +81,94 @@ def advance(slot, phase):
 
 
 @gluon.jit
-def produce(a, b, c, a_ring, b_ring, full, empty):
+def produce(a, b, c, a_ring, b_ring, full, empty, BAND: gl.constexpr):
     slot, phase = 0, 1  # a new barrier counts as having just ended a phase of parity 1
+    nbytes: gl.constexpr = a_ring.index(0).nbytes_per_cta + b_ring.index(0).nbytes_per_cta
     for tile in range(gl.program_id(0), tile_count(c), gl.num_programs(0)):
-        row, column = tile_corner(c, tile)
+        row, column = tile_corner(c, tile, BAND)
         for k in range(0, a.shape[1], BLOCK_K):
-            mbarrier.wait(empty.index(slot), phase)
-            mbarrier.expect(full.index(slot), a.block_type.nbytes + b.block_type.nbytes)
+            for i in gl.static_range(len(empty)):
+                mbarrier.wait(empty[i].index(slot), phase)
+            mbarrier.expect(full.index(slot), nbytes)
             tma.async_load(a, [row, k], full.index(slot), a_ring.index(slot))
-            tma.async_load(b, [k, column], full.index(slot), b_ring.index(slot))
+            tma.async_load(b, [k, column], full.index(slot), b_ring.index(slot), multicast=True)
             slot, phase = advance(slot, phase)
 
 
 @gluon.jit
-def consume(a, c, a_ring, b_ring, full, empty):
-    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [WARPS, 1], [16, BLOCK_N, 16])
-    staging = gl.allocate_shared_memory(c.dtype, [2, BLOCK_M, STRIP], c.layout)
+def release(empty, slot, pred):
+    for i in gl.static_range(len(empty)):
+        mbarrier.arrive(empty[i].index(slot), pred=pred, each_warp=True)
+
+
+@gluon.jit
+def consume(a, c, a_ring, b_ring, full, empty, BAND: gl.constexpr):
+    staging = gl.allocate_shared_memory(c.dtype, [2] + list(c.block_shape), c.layout)
+    total = zero_tile(c)
+    done, corner = total.to(c.dtype), (c.shape[0], 0)  # at first a tile below C, which TMA drops
     slot, phase, previous = 0, 0, 0
     for tile in range(gl.program_id(0), tile_count(c), gl.num_programs(0)):
-        total = gl.zeros([BLOCK_M, BLOCK_N], gl.float32, layout)
-        for k in range(0, a.shape[1], BLOCK_K):
-            mbarrier.wait(full.index(slot), phase)
-            sum = hopper.warpgroup_mma(a_ring.index(slot), b_ring.index(slot), total, is_async=True)
-            total = hopper.warpgroup_mma_wait(1, [sum])
-            mbarrier.arrive(empty.index(previous), pred=k > 0, each_warp=True)
-            previous = slot
-            slot, phase = advance(slot, phase)
+        for i in gl.static_range(STRIPS):
+            for k in range(*k_steps(a, i)):
+                mbarrier.wait(full.index(slot), phase)
+                tiles = a_ring.index(slot), b_ring.index(slot)
+                sum = hopper.warpgroup_mma(*tiles, total, use_acc=k > 0, is_async=True)
+                total = hopper.warpgroup_mma_wait(1, [sum])
+                release(empty, previous, k > 0)
+                previous = slot
+                slot, phase = advance(slot, phase)
+            store_strip(c, corner, done, i, staging)
+        corner = tile_corner(c, tile, BAND)
         total = hopper.warpgroup_mma_wait(0, [total])
-        mbarrier.arrive(empty.index(previous), each_warp=True)
-        row, column = tile_corner(c, tile)
-        store_tile(c, row, column, total, staging)
+        release(empty, previous, True)
+        done = total.to(c.dtype)
+    for i in gl.static_range(STRIPS):
+        store_strip(c, corner, done, i, staging)
     tma.store_wait(0)
 
 
 @gluon.jit
-def gemm(a, b, c):
-    a_ring = gl.allocate_shared_memory(a.dtype, [STAGES, BLOCK_M, BLOCK_K], a.layout)
-    b_ring = gl.allocate_shared_memory(b.dtype, [STAGES, BLOCK_K, BLOCK_N], b.layout)
-    full = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
-    empty = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
+def make_barriers(arrivals: gl.constexpr, two_ctas: gl.constexpr = False):
+    barriers = mbarrier.allocate_mbarrier(STAGES, two_ctas)
     for slot in gl.static_range(STAGES):
-        mbarrier.init(full.index(slot), count=1)
-        mbarrier.init(empty.index(slot), count=WARPS)
-    ring = (a_ring, b_ring, full, empty)
+        mbarrier.init(barriers.index(slot), arrivals)
+    return barriers
+
+
+@gluon.jit
+def gemm(a, b, c, BAND: gl.constexpr):
+    a_ring = gl.allocate_shared_memory(a.dtype, [STAGES] + list(a.block_shape), a.layout)
+    b_ring = gl.allocate_shared_memory(b.dtype, [STAGES] + list(b.block_shape), b.layout)
+    full, empty = make_barriers(1), (make_barriers(WARPS),)
+    if gl.num_ctas() == 2:  # the block that loads B for both must hear from both
+        empty += (make_barriers(WARPS, two_ctas=True),)
+    ring = (a_ring, b_ring, full, empty, BAND)
     gl.warp_specialize([(consume, (a, c) + ring), (produce, (a, b, c) + ring)], [1], [40])
 
 
-def launcher(a, b, c, kernel=gemm, programs=None):
+def launcher(a, b, c, kernel=gemm, num_ctas=2, band=2048, programs=None):
     """Returns a function that computes `c = a @ b`, for row-major matrices of fp16 or bf16.
 
     Any sizes will do whose rows are a multiple of 16 bytes long.
     """
-    layout = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16)
-    blocks = [BLOCK_M, BLOCK_K], [BLOCK_K, BLOCK_N], [BLOCK_M, STRIP]
-    descriptors = [
-        TensorDescriptor.from_tensor(matrix, [int(extent) for extent in block], layout)
-        for matrix, block in zip((a, b, c), blocks)
-    ]
-    driver = kiln.runtime.driver.active
-    programs = (
-        programs
-        or driver.get_device_properties(driver.get_current_device())["multiprocessor_count"]
+    rows, columns, depth = int(BLOCK_M) * num_ctas, int(BLOCK_N), int(BLOCK_K)
+
+    def describe(matrix, block, division):
+        layout = gl.NVMMASharedLayout(128, 16, cga_layout=[division] * (num_ctas - 1))
+        return TensorDescriptor.from_tensor(matrix, block, layout)
+
+    descriptors = (
+        describe(a, [rows, depth], [1, 0]),
+        describe(b, [depth, columns], [0, 0]),
+        describe(c, [rows, columns // int(STRIPS)], [1, 0]),
     )
-    tiles = kiln.cdiv(c.shape[0], int(BLOCK_M)) * kiln.cdiv(c.shape[1], int(BLOCK_N))
-    grid = (min(tiles, programs),)
+    if programs is None:
+        driver = kiln.runtime.driver.active
+        properties = driver.get_device_properties(driver.get_current_device())
+        programs = properties["multiprocessor_count"] // num_ctas
+    grid = (min(kiln.cdiv(c.shape[0], rows) * kiln.cdiv(c.shape[1], columns), programs),)
     return lambda warmup=False: kernel.run(
-        *descriptors, grid=grid, warmup=warmup, num_warps=int(WARPS)
+        *descriptors, band, grid=grid, warmup=warmup, num_warps=int(WARPS), num_ctas=num_ctas
     )
 
 

@@ -1,17 +1,7 @@
 """The product of gemm.py with kiln.mosaic, whose barriers keep track of their own phases."""
 
-from gemm import (
-    BLOCK_K,
-    BLOCK_M,
-    BLOCK_N,
-    STAGES,
-    STRIP,
-    WARPS,
-    main,
-    store_tile,
-    tile_corner,
-    tile_count,
-)
+import gemm as plain
+from gemm import BLOCK_K, STAGES, STRIPS, WARPS, k_steps, store_strip, tile_corner, tile_count
 from kiln import mosaic
 from kiln.experimental import gluon
 from kiln.experimental.gluon import language as gl
@@ -20,47 +10,50 @@ from kiln.experimental.gluon.language.nvidia.hopper import tma
 
 
 @gluon.jit
-def produce(a, b, c, a_ring, b_ring, full, empty):
+def produce(a, b, c, a_ring, b_ring, full, empty, BAND: gl.constexpr):
     slot = 0
     for tile in range(gl.program_id(0), tile_count(c), gl.num_programs(0)):
-        row, column = tile_corner(c, tile)
+        row, column = tile_corner(c, tile, BAND)
         for k in range(0, a.shape[1], BLOCK_K):
             empty.wait(slot)
-            full.expect(slot, a.block_type.nbytes + b.block_type.nbytes)
+            full.expect(slot, a_ring.index(0).nbytes_per_cta + b_ring.index(0).nbytes_per_cta)
             tma.async_load(a, [row, k], full[slot], a_ring.index(slot))
-            tma.async_load(b, [k, column], full[slot], b_ring.index(slot))
+            tma.async_load(b, [k, column], full[slot], b_ring.index(slot), multicast=True)
             slot = (slot + 1) & (STAGES - 1)
 
 
 @gluon.jit
-def consume(a, c, a_ring, b_ring, full, empty):
-    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [WARPS, 1], [16, BLOCK_N, 16])
-    staging = gl.allocate_shared_memory(c.dtype, [2, BLOCK_M, STRIP], c.layout)
-    slot, previous = 0, 0
+def consume(a, c, a_ring, b_ring, full, empty, BAND: gl.constexpr):
+    staging = gl.allocate_shared_memory(c.dtype, [2] + list(c.block_shape), c.layout)
+    total = plain.zero_tile(c)
+    done, corner, slot, previous = total.to(c.dtype), (c.shape[0], 0), 0, 0
     for tile in range(gl.program_id(0), tile_count(c), gl.num_programs(0)):
-        total = gl.zeros([BLOCK_M, BLOCK_N], gl.float32, layout)
-        for k in range(0, a.shape[1], BLOCK_K):
-            full.wait(slot)
-            sum = hopper.warpgroup_mma(a_ring.index(slot), b_ring.index(slot), total, is_async=True)
-            total = hopper.warpgroup_mma_wait(1, [sum])
-            empty.arrive(previous, pred=k > 0, each_warp=True)
-            previous, slot = slot, (slot + 1) & (STAGES - 1)
+        for i in gl.static_range(STRIPS):
+            for k in range(*k_steps(a, i)):
+                full.wait(slot)
+                tiles = a_ring.index(slot), b_ring.index(slot)
+                sum = hopper.warpgroup_mma(*tiles, total, use_acc=k > 0, is_async=True)
+                total = hopper.warpgroup_mma_wait(1, [sum])
+                empty.arrive(previous, pred=k > 0, each_warp=True)
+                previous, slot = slot, (slot + 1) & (STAGES - 1)
+            store_strip(c, corner, done, i, staging)
+        corner = tile_corner(c, tile, BAND)
         total = hopper.warpgroup_mma_wait(0, [total])
         empty.arrive(previous, each_warp=True)
-        store_tile(c, *tile_corner(c, tile), total, staging)
+        done = total.to(c.dtype)
+    for i in gl.static_range(STRIPS):
+        store_strip(c, corner, done, i, staging)
     tma.store_wait(0)
 
 
 @gluon.jit
-def gemm(a, b, c):
-    ring = (
-        gl.allocate_shared_memory(a.dtype, [STAGES, BLOCK_M, BLOCK_K], a.layout),
-        gl.allocate_shared_memory(b.dtype, [STAGES, BLOCK_K, BLOCK_N], b.layout),
-        mosaic.barrier_array(STAGES),
-        mosaic.barrier_array(STAGES, arrivals=WARPS, released=True),
-    )
+def gemm(a, b, c, BAND: gl.constexpr):
+    a_ring = gl.allocate_shared_memory(a.dtype, [STAGES] + list(a.block_shape), a.layout)
+    b_ring = gl.allocate_shared_memory(b.dtype, [STAGES] + list(b.block_shape), b.layout)
+    empty = mosaic.barrier_array(STAGES, WARPS, released=True, two_ctas=gl.num_ctas() == 2)
+    ring = (a_ring, b_ring, mosaic.barrier_array(STAGES), empty, BAND)
     gl.warp_specialize([(consume, (a, c) + ring), (produce, (a, b, c) + ring)], [1], [40])
 
 
 if __name__ == "__main__":
-    main(gemm)
+    plain.main(gemm)

@@ -171,6 +171,7 @@ class BarrierArray:
 
     memory: gl.shared_memory_descriptor
     phases: gl.tensor  # bit i: the parity that barrier i is waited for with next
+    paired: gl.tuple  # the mbarriers, if any, at which both blocks of a pair arrive as well
 
     def __getitem__(self, index):
         """The mbarrier itself, as a copy takes it."""
@@ -182,27 +183,41 @@ class BarrierArray:
         self.phases = self.phases ^ 1 << index
 
     def wait_parity(self, index, parity):
-        mbarrier.wait(self[index], parity)
+        for memory in (self.memory, *self.paired):
+            mbarrier.wait(memory.index(index), parity)
 
     def arrive(self, index, pred=True, each_warp=False):
-        mbarrier.arrive(self[index], pred=pred, each_warp=each_warp)
+        for memory in (self.memory, *self.paired):
+            mbarrier.arrive(memory.index(index), pred=pred, each_warp=each_warp)
 
     def expect(self, index, nbytes, pred=True):
         """Arrives, and has the phase wait for this many bytes of TMA loads."""
+        gl.static_assert(not self.paired, "a barrier for two CTAs cannot count bytes")
         mbarrier.expect(self[index], nbytes, pred)
 
     def invalidate(self):
-        for index in range(self.memory.shape[0]):
-            mbarrier.invalidate(self[index])
+        for memory in (self.memory, *self.paired):
+            for index in range(memory.shape[0]):
+                mbarrier.invalidate(memory.index(index))
 
 
-def barrier_array(count, arrivals=1, released=False):
-    """With `released`, the first wait for each barrier passes at once: the slots start out free."""
-    gl.static_assert(1 <= count <= 32, "an array holds from 1 to 32 barriers")
-    memory = gl.allocate_shared_memory(gl.int64, [count, 1], mbarrier.MBarrierLayout())
+def _mbarriers(count, arrivals, two_ctas):
+    memory = mbarrier.allocate_mbarrier(count, two_ctas)
     for index in range(count):
         mbarrier.init(memory.index(index), arrivals)
-    return BarrierArray(memory, gl.full([], 0xFFFFFFFF if released else 0, gl.uint32))
+    return memory
+
+
+def barrier_array(count, arrivals=1, released=False, two_ctas=False):
+    """With `released`, the first wait for each barrier passes at once: the slots start out free.
+
+    With `two_ctas`, the first block of a pair waits for the second's arrivals too, as it must
+    before it multicasts into both.
+    """
+    gl.static_assert(1 <= count <= 32, "an array holds from 1 to 32 barriers")
+    memory = _mbarriers(count, arrivals, False)
+    paired = (_mbarriers(count, arrivals, True),) if two_ctas else ()
+    return BarrierArray(memory, gl.full([], 0xFFFFFFFF if released else 0, gl.uint32), paired)
 
 
 def commit_shared():

@@ -84,6 +84,7 @@ static void await_initialisation(Expansion *e, Node *user) {
   e->builder.before = user;
   build_node(&e->builder, OP_PROXY_FENCE, 0, NULL);
   build_cluster_barrier(e);
+  user->previous->attributes.flags |= FLAG_RELAXED;
 }
 
 Values expand_tma_load(Expansion *e, Node *node) {

@@ -58,10 +58,17 @@ Captures find_captures(Kernel *kernel, const Node *roles) {
   return f.captures;
 }
 
+bool needs_every_warp(const Kernel *kernel, const Node *node) {
+  return node->op == OP_ROLES || (node->op == OP_BARRIER && node->attributes.flags & FLAG_CLUSTER &&
+                                  kernel->record.cluster_blocks > 1);
+}
+
 bool roles_run_once(const Kernel *kernel, const Node *roles) {
-  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (node->op == OP_ROLES && node != roles) return false;
-  return roles->parent == kernel->body;
+    if (needs_every_warp(kernel, node) && node->parent != kernel->body) return false;
+  }
+  return true;
 }
 
 int mailbox_bytes(Kernel *kernel, const Node *roles) {

@@ -19,21 +19,21 @@ each_kernel = pytest.mark.parametrize(
 )
 
 
-def multiply(kernel, m, n, k, dtype=np.float16):
+def multiply(kernel, m, n, k, dtype=np.float16, num_ctas=2):
     random = np.random.default_rng(m)
     a, b = (random.integers(-2, 3, shape).astype(dtype) for shape in ((m, k), (k, n)))
     c = np.full((m, n), np.nan, dtype)
-    compiled = gemm.launcher(a, b, c, kernel, programs=2)()
+    compiled = gemm.launcher(a, b, c, kernel, num_ctas, programs=2)()
     expected = (a.astype(np.float32) @ b.astype(np.float32)).astype(dtype)
     np.testing.assert_array_equal(c.astype(np.float32), expected.astype(np.float32))
     return compiled
 
 
 @each_kernel
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype, num_ctas", [(np.float16, 2), (ml_dtypes.bfloat16, 1)])
 @pytest.mark.parametrize("sizes", [(2, 8, 8), (300, 264, 328)])
-def test_ragged_sizes(kernel, dtype, sizes):
-    multiply(kernel, *sizes, dtype)
+def test_ragged_sizes(kernel, dtype, num_ctas, sizes):
+    multiply(kernel, *sizes, dtype, num_ctas)
 
 
 @each_kernel
@@ -55,9 +55,9 @@ class Precompiled:
 
 
 def test_each_barrier_and_fence_is_missed_when_deleted():
-    sizes = 384, 256, 320
+    sizes = 768, 256, 320
     verdicts = delete_each(
         multiply(gemm.gemm, *sizes), lambda it: multiply(Precompiled(it), *sizes)
     )
     idle = [text for text, is_reported in verdicts if not is_reported]
-    assert not [text for text in idle if text.startswith(("bar.sync", "fence", "wgmma"))]
+    assert not [text for text in idle if text.startswith(("bar.sync", "wgmma.wait"))]

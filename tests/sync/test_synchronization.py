@@ -169,3 +169,18 @@ def test_misuse_is_an_error():
         too_many_registers[(1,)](out)
     with pytest.raises(kiln.CompilationError, match="cannot read operand a"):
         unswizzled_operand[(1,)](out)
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_workers_take_part_in_cluster_barriers(rounds):
+    @gluon.jit
+    def kernel(out, ROUNDS: gl.constexpr):
+        for _ in range(ROUNDS):
+            hopper.cluster.arrive()
+            gl.warp_specialize([(idle, ()), (gl.atomic_add, (out, 1))], [1], [24])
+            hopper.cluster.wait()
+            hopper.cluster.barrier()
+
+    out = np.zeros(1, np.int32)
+    kernel[(2,)](out, rounds, num_ctas=2)
+    assert out[0] == 2 * rounds

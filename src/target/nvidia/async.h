@@ -41,6 +41,7 @@ LowerOp ptx_lower_group_mma, ptx_lower_group_wait;
 // roles.c
 void ptx_size_block(Lowering *l);
 void ptx_lower_body(Lowering *l);
+void call_workers(Lowering *l, const Node *barrier); // to take part in a cluster barrier
 LowerOp ptx_lower_roles;
 
 // Undoes, and so also does, the hardware's swizzle of a byte offset.

@@ -24,6 +24,7 @@ void sync_warp(Lowering *l) { ptx_effect(l, NULL, "bar.warp.sync -1", 0, NULL); 
 void ptx_lower_barrier(Lowering *l, const Node *node) {
   unsigned flags = node->attributes.flags;
   if (flags & FLAG_CLUSTER && l->kernel->record.cluster_blocks > 1) {
+    call_workers(l, node);
     ptx_cluster_barrier(l, node);
   } else if (flags & FLAG_EACH_WARP || l->role.warps == 1) {
     sync_warp(l);
@@ -81,11 +82,11 @@ void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {
   } else {
     when = leader_predicate(l, when);
   }
+  // The scope stays the block's, which covers the accesses to its shared memory. With the
+  // cluster's, ptxas puts a fence for the whole GPU before each arrival.
   if (node->attributes.axis) {
     ptx_effect(l, when,
-               format_string(l->ctx,
-                             "mbarrier.arrive.release.cluster.shared::cluster.b64 _, $[0], %d",
-                             count),
+               format_string(l->ctx, "mbarrier.arrive.shared::cluster.b64 _, $[0], %d", count),
                TERMS(leader_address(l, address, (uint32_t)node->attributes.axis)));
     return;
   }
@@ -111,10 +112,9 @@ void ptx_lower_mbarrier_wait(Lowering *l, const Node *node) {
   Term *parity = term_with(t, T_AND, term_resize(t, term_of(l, operand(node, 2)), 32, false), 1);
   VendorInstr spin = {.text = format_string(l->ctx,
                                             "wait_$=:\n"
-                                            "\tmbarrier.%s_wait.parity%s.shared.b64 $0, $[1], $2;\n"
+                                            "\tmbarrier.%s_wait.parity.shared.b64 $0, $[1], $2;\n"
                                             "\t@!$0 bra.uni wait_$=",
-                                            has_async_proxy(l) ? "try" : "test",
-                                            node->attributes.axis ? ".acquire.cluster" : ""),
+                                            has_async_proxy(l) ? "try" : "test"),
                       WITH_TERMS(term_of(l, operand(node, 0)), parity),
                       .result_count = 1,
                       .result_bits = 1};

@@ -12,10 +12,11 @@ typedef LIST(Term *) TermList;
 // What the module holds beside the kernel's instructions.
 typedef struct {
   Text declarations;
-  int max_registers;     // for .maxnreg; 0 for none
-  int resting_registers; // for each thread outside ROLES, if roles trade registers; else 0
-  TermList in_flight;    // registers that a wgmma may still be reading
-  Map strings;           // their names, by content
+  int max_registers;       // for .maxnreg; 0 for none
+  int resting_registers;   // for each thread outside ROLES, if roles trade registers; else 0
+  const Node *first_roles; // or NULL
+  TermList in_flight;      // registers that a wgmma may still be reading
+  Map strings;             // their names, by content
   int local_bytes;
   bool uses_shared, declares_assert;
 } PtxModule;

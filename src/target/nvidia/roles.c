@@ -3,7 +3,8 @@
 // The kernel's own warps run its body. The others, the workers, sleep at a barrier until the body
 // reaches a ROLES, run their part of it, and meet the body's warps at the same barrier again.
 // Registers are traded just after each of these meetings, which is the synchronisation that
-// setmaxnreg wants between one change and the next.
+// setmaxnreg wants between one change and the next. A cluster barrier counts every thread of a
+// block, so the workers take part in those too.
 #include "ir/roles.h"
 
 #include "target/nvidia/async.h"
@@ -15,7 +16,7 @@ enum {
   MIN_REGISTERS = 24,
   MAX_REGISTERS = 256,
   REGISTER_UNIT = 8,
-  NO_MORE_ROLES = -1, // in the mailbox, where the id of a ROLES would be
+  NO_MORE_ROLES = -1, // in the mailbox, where the id of a node would be
 };
 
 typedef struct {
@@ -132,6 +133,14 @@ void ptx_lower_roles(Lowering *l, const Node *node) {
     l->terms[result(node, i)->id] = terms_of(l, operand(yield, i));
 }
 
+void call_workers(Lowering *l, const Node *barrier) {
+  const Node *roles = ptx_module(l)->first_roles;
+  if (!roles || roles_run_once(l->kernel, roles)) return;
+  post(l, roles, 0, term_i32(l->thread, barrier->id));
+  meet(l);
+  meet(l); // they have read it
+}
+
 static Instr *begin_uniform_if(Lowering *l, Term *condition) {
   Instr *branch = begin_if(l->thread, condition);
   branch->uniform = true;
@@ -197,6 +206,10 @@ static void lower_warpgroups(Lowering *l, const Node *node, const Arrangement *a
 }
 
 static void lower_workers(Lowering *l, const Node *node) {
+  if (node->op == OP_BARRIER) {
+    ptx_cluster_barrier(l, node);
+    return;
+  }
   Arrangement a = arrange(l, node);
   lower_warpgroups(l, node, &a, l->kernel->options.warps);
 }
@@ -206,9 +219,10 @@ static void serve_mailbox(Lowering *l, const Nodes *all) {
   Instr *loop = begin_loop(t, NULL, 0, NULL);
   loop->uniform = true;
   meet(l);
-  Term *next = l->target->uniform(l, fetch(l, all->items[0], 0, 32));
+  Term *next = l->target->uniform(l, fetch(l, ptx_module(l)->first_roles, 0, 32));
   for (int i = 0; i < all->count; i++) {
     Instr *branch = begin_uniform_if(l, term_with(t, T_EQ, next, all->items[i]->id));
+    if (all->items[i]->op == OP_BARRIER) meet(l);
     lower_workers(l, all->items[i]);
     end_if(t, branch, NULL);
   }
@@ -238,43 +252,46 @@ static void size_block(Lowering *l, const Nodes *all) {
     ptx_module(l)->max_registers = ptx_module(l)->resting_registers = whole_units(at_rest);
 }
 
-static Nodes find_roles(Lowering *l) {
+static Nodes find_calls(Lowering *l, bool with_barriers) {
   const Region *body = l->kernel->body;
   Nodes all = {0};
   for (const Node *node = body->first; node; node = next_nested(node, body))
-    if (node->op == OP_ROLES) PUSH(l->ctx, all, node);
+    if (with_barriers ? needs_every_warp(l->kernel, node) : node->op == OP_ROLES)
+      PUSH(l->ctx, all, node);
   return all;
 }
 
 void ptx_size_block(Lowering *l) {
-  Nodes all = find_roles(l);
-  if (all.count) size_block(l, &all);
+  Nodes all = find_calls(l, false);
+  if (!all.count) return;
+  ptx_module(l)->first_roles = all.items[0];
+  size_block(l, &all);
 }
 
 void ptx_lower_body(Lowering *l) {
   const Region *body = l->kernel->body;
-  Nodes all = find_roles(l);
-  if (!all.count) {
+  const Node *roles = ptx_module(l)->first_roles;
+  if (!roles) {
     lower_region(l, body);
     return;
   }
-  bool runs_once = roles_run_once(l->kernel, all.items[0]);
+  Nodes all = find_calls(l, true);
+  bool runs_once = roles_run_once(l->kernel, roles);
   Role own = l->role, whole_block = {.warps = l->kernel->record.threads / l->chip->warp_size};
   l->role = whole_block;
   Instr *branch = begin_warps_below(l, own.warps);
   l->role = own;
   lower_region(l, body);
   if (!runs_once) {
-    post(l, all.items[0], 0, term_i32(l->thread, NO_MORE_ROLES));
+    post(l, roles, 0, term_i32(l->thread, NO_MORE_ROLES));
     meet(l);
   }
   begin_else(l->thread, branch, 0, NULL);
   l->role = whole_block;
-  if (runs_once) {
-    meet(l);
-    lower_workers(l, all.items[0]);
-  } else {
-    serve_mailbox(l, &all);
+  if (!runs_once) serve_mailbox(l, &all);
+  for (int i = 0; runs_once && i < all.count; i++) {
+    if (all.items[i] == roles) meet(l);
+    lower_workers(l, all.items[i]);
   }
   end_if(l->thread, branch, NULL);
 }
