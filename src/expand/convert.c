@@ -145,7 +145,8 @@ static Layout repeating_layout(const Expansion *e) {
 Values expand_atomic(Expansion *e, Node *node) {
   const Type *type = result(node, 0)->type;
   Layout layout = type->layout ? *type->layout : repeating_layout(e);
-  bool blocks_repeat = repeating_bits(&layout, LEVEL_BLOCK);
+  // Blocks that repeat an element each update a buffer of their own.
+  bool blocks_repeat = node->op == OP_ATOMIC && repeating_bits(&layout, LEVEL_BLOCK);
   if (!repeating_bits(&layout, LEVEL_LANE) && !repeating_bits(&layout, LEVEL_WARP) &&
       !blocks_repeat)
     return (Values){0};

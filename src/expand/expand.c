@@ -19,6 +19,8 @@ static const struct {
     [OP_TMA_LOAD] = {expand_tma_load, "other blocks must have initialised their mbarriers"},
     [OP_MBARRIER_ARRIVE] = {expand_mbarrier_arrive, "another block keeps the mbarrier"},
     [OP_ATOMIC] = {expand_atomic, "an atomic's old value goes to the threads that repeat it"},
+    [OP_BUFFER_SCATTER] = {expand_atomic,
+                           "an atomic's old value goes to the threads that repeat it"},
 };
 
 // What is left if all the kernel's buffers are live at once, and every role converts at once.
@@ -47,7 +49,8 @@ static void expand_node(Expansion *e, Node *node) {
 static void expand_region(Expansion *e, Region *body, const int *uses) {
   EACH_NODE (node, body) {
     for (int i = 0; i < node->regions.count; i++) expand_region(e, region(node, i), uses);
-    if (node->op == OP_ATOMIC && !uses[result(node, 0)->id]) continue;
+    bool is_used = node->results.count && uses[result(node, 0)->id];
+    if (expansions[node->op].expand == expand_atomic && !is_used) continue;
     if (expansions[node->op].expand) expand_node(e, node);
   }
 }

@@ -137,12 +137,11 @@ Object *bind_kernel_argument(Evaluator *ev, const KernelArgument *described);
 
 // Defined in gl/.
 
-extern const BuiltinTable *const gl_tables[];
+extern const BuiltinTable *const gl_tables[], *const other_chip_tables[];
 
 // What a named layout means for a tile of this shape; NULL for one that leaves the choice open.
 const Layout *resolve_layout(Evaluator *ev, Object *named, const Shape *shape);
-const SharedLayout *resolve_shared_layout(Evaluator *ev, Object *named, Scalar element,
-                                          const Shape *shape);
+const SharedLayout *resolve_shared_layout(Evaluator *ev, Object *named, const Shape *shape);
 // The `layout` attribute of a block type: its named layout, else one made from its IR layout.
 Object *layout_attribute(Evaluator *ev, const Object *type);
 

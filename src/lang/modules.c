@@ -17,7 +17,8 @@ static const BuiltinTable *const own_tables[] = {&python_table,
                                                  &collections_table,
                                                  &decorator_table,
                                                  NULL};
-static const BuiltinTable *const *const table_lists[] = {own_tables, tl_tables, gl_tables};
+static const BuiltinTable *const *const table_lists[] = {own_tables, tl_tables, gl_tables,
+                                                         other_chip_tables};
 
 Module *new_module(Evaluator *ev, const char *name) {
   Module *module = NEW(ev->ctx, Module);

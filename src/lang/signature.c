@@ -249,7 +249,7 @@ const Type *type_with_layout(Kernel *kernel, const char *text, Scalar element, c
   Object *named = evaluate_text(ev, main_module(ev), text);
   NamedLayout kind = named_layout_kind(named);
   if (kind >= NAMED_MMA_SHARED && kind != NAMED_NONE)
-    return buffer_type(kernel, element, shape, resolve_shared_layout(ev, named, element, shape));
+    return buffer_type(kernel, element, shape, resolve_shared_layout(ev, named, shape));
   const Layout *layout = resolve_layout(ev, named, shape);
   if (!layout) REJECT_USAGE(ev, "%s leaves the choice to the compiler", text);
   return with_shape(kernel, scalar_type(kernel, element), shape, layout);

@@ -42,8 +42,8 @@ static MatrixTiling matrix_tiling(Evaluator *ev, Object *named, int rank) {
   integers_field(ev, named, "version", 2, version);
   if (version[0] != 2 && version[0] != 3) reject_field(ev, named, "version", "[2, x] or [3, x]");
   MatrixTiling tiling = {.warpgroup = version[0] == 3, .instruction_n = 8};
-  if (rank != 2 && (rank != 3 || tiling.warpgroup))
-    reject_field(ev, named, "warps_per_cta", "of two dimensions, or three in version 2");
+  if (rank != 2 && rank != 3)
+    reject_field(ev, named, "warps_per_cta", "of two or three dimensions");
   powers_field(ev, named, "warps_per_cta", rank, tiling.warp_bits);
   if (!tiling.warpgroup) return tiling;
   integers_field(ev, named, "instr_shape", 3, shape);

@@ -94,7 +94,7 @@ Value *mbarrier_argument(Evaluator *ev, const Call *call, int index);
 Value *own_mbarrier_argument(Evaluator *ev, const Call *call, int index); // that no blocks share
 int count_argument(Evaluator *ev, const Call *call, int index);           // not negative
 extern const BuiltinTable role_table, ampere_mbarrier_table, hopper_mbarrier_table,
-    hopper_fence_table, cluster_table;
+    hopper_fence_table, blackwell_fence_table, cluster_table;
 
 extern const BuiltinTable async_copy_table, tma_table;                       // copies.c
 extern const BuiltinTable scalar_dot_table, warp_mma_table, warpgroup_table; // products.c

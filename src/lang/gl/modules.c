@@ -22,9 +22,13 @@ const BuiltinTable *const gl_tables[] = {
     MODULE(GLUON, GLUON "._standard language.syntax language.tensors language.standard"),
     MODULE(GLUON "._core", GLUON),
     MODULE(GLUON "._layouts", GLUON),
+    MODULE(GLUON "._math", GLUON),
+    MODULE(GLUON ".amd._layouts", GLUON ".amd"),
     MODULE(GLUON ".extra", "language.extra"),
     MODULE(GLUON ".extra.libdevice", "language.extra.libdevice"),
     MODULE(GLUON ".nvidia", NULL),
     MODULE(GLUON ".nvidia.hopper.async_copy", GLUON ".nvidia.ampere.async_copy"),
+    MODULE(GLUON ".nvidia.blackwell.mbarrier", GLUON ".nvidia.hopper.mbarrier"),
+    &blackwell_fence_table,
     NULL,
 };

@@ -127,15 +127,10 @@ SharedLayout linear_shared_layout_of(Evaluator *ev, Object *named, const Dims *d
 }
 
 // Dimensions before those of the layout count slots.
-const SharedLayout *resolve_shared_layout(Evaluator *ev, Object *named, Scalar element,
-                                          const Shape *shape) {
+const SharedLayout *resolve_shared_layout(Evaluator *ev, Object *named, const Shape *shape) {
   NamedLayout kind = named_layout_kind(named);
   if (kind < NAMED_MMA_SHARED || kind == NAMED_NONE)
     REJECT(ev, "a buffer needs a shared layout, got %s", object_repr(ev, named));
-  if (kind == NAMED_MMA_SHARED &&
-      integer_field(ev, named, "element_bitwidth") != 8 * scalar_bytes(element))
-    reject_field(ev, named, "element_bitwidth",
-                 format_string(ev->ctx, "that of %s", scalar_info[element].dtype_name));
   Shape slot = {.rank = min_int(named_layout_rank(ev, named), shape->rank)};
   for (int d = 0; d < slot.rank; d++) slot.extent[d] = shape->extent[shape->rank - slot.rank + d];
   check_shape(ev, &slot);

@@ -44,8 +44,7 @@ static const Type *described_type(Evaluator *ev, const Object *dtype, const Shap
                 .element = dtype->type->element,
                 .pointer_depth = dtype->type->pointer_depth,
                 .shape = *shape};
-  draft.shared =
-      resolve_shared_layout(ev, named, draft.pointer_depth ? SCALAR_U64 : draft.element, shape);
+  draft.shared = resolve_shared_layout(ev, named, shape);
   return intern_type(ev->kernel, draft);
 }
 
@@ -137,10 +136,7 @@ static Object *scatter(Evaluator *ev, const Call *call) {
   Node *node = build_node(ev->b, OP_BUFFER_SCATTER,
                           OPERANDS(buffer, indices->value, value_or_null(mask), values->value));
   node->attributes = attributes;
-  // Only an element's owner learns its old value.
-  const Layout *layout = values->type->layout;
-  if (!call->variant || repeating_bits(layout, LEVEL_LANE) || repeating_bits(layout, LEVEL_WARP))
-    return NULL;
+  if (call->variant == ATOMIC_NONE) return NULL;
   return tensor_object(ev, add_result(ev->kernel, node, values->type), indices);
 }
 

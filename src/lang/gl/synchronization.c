@@ -230,6 +230,8 @@ const BuiltinTable hopper_mbarrier_table = {GLUON ".nvidia.hopper.mbarrier",
                                             BUILTINS(hopper_mbarrier_builtins),
                                             GLUON ".nvidia.ampere.mbarrier"};
 const BuiltinTable hopper_fence_table = {GLUON ".nvidia.hopper", BUILTINS(fence_builtins), NULL};
+const BuiltinTable blackwell_fence_table = {GLUON ".nvidia.blackwell", BUILTINS(fence_builtins),
+                                            NULL};
 
 // Clusters.
 

@@ -35,7 +35,7 @@ static const Type *named_map_type(Evaluator *ev, Scalar element, const Shape *bl
                                   Object *layout) {
   require_features(ev->kernel, ev->b->at, FEATURE_TMA, "a tensor descriptor with a layout");
   Type draft = {.kind = TYPE_DESCRIPTOR, .element = element, .shape = *block};
-  draft.shared = resolve_shared_layout(ev, layout, element, block);
+  draft.shared = resolve_shared_layout(ev, layout, block);
   TensorMapForm form;
   if (!tensor_map_form(&draft, &form))
     REJECT(ev, "the copy engine cannot write a block of %s in the layout %s",

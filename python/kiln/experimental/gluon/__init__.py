@@ -1,10 +1,11 @@
 """Gluon: the tile language with every layout, buffer and barrier written out."""
 
-from kiln import constexpr_function, must_use_result
+from kiln import aggregate, constexpr_function, must_use_result
 
 from . import amd, language, nvidia
 from ._runtime import GluonJITFunction, jit
 
 __all__ = [
-    "GluonJITFunction", "amd", "constexpr_function", "jit", "language", "must_use_result", "nvidia",
+    "GluonJITFunction", "aggregate", "amd", "constexpr_function", "jit", "language",
+    "must_use_result", "nvidia",
 ]  # fmt: skip

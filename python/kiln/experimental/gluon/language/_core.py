@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from kiln.language._native import Handle, Record, constant_native, library_names, native
+from kiln.language.core import aggregate_replace, builtin, tuple_type  # noqa: F401
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from kiln.language._native import library_names, native
 from kiln.language.core import tensor_descriptor
+from kiln.language.core import tensor_descriptor as tensor_descriptor_im2col
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
