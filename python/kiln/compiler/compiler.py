@@ -29,6 +29,11 @@ _FACTS = "name target arch backend_name warp_size threads shared scratch_bytes s
 KernelMetadata = namedtuple("KernelMetadata", [*_FACTS.split(), *OPTION_DEFAULTS])  # type: ignore[misc]
 
 
+def max_shared_mem(device: int) -> int:
+    """The bytes of shared memory that one block may use."""
+    return driver.active.utils.get_device_properties(device)["max_shared_mem"]
+
+
 def make_backend(target: GPUTarget) -> CUDABackend:
     if not CUDABackend.supports_target(target):
         raise ValueError(f"Kiln has no back end for {target}")

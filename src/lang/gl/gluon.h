@@ -50,7 +50,7 @@ Object *bases_object(Evaluator *ev, const Bases *bases, const Dims *dims);
 Object *integer_list(Evaluator *ev, int count, const int *integers);
 Object *extents_list(Evaluator *ev, const Dims *dims);
 
-// How a `cga_layout` divides a tile among the blocks of a cluster.
+// How a layout's `cga_layout` divides a tile among the blocks of a cluster.
 typedef struct {
   Dims whole, part; // each block has a part
   Bases blocks;     // as indices in the whole
@@ -70,6 +70,11 @@ Object *name_linear_layout(Evaluator *ev, const Layout *layout);
 
 SharedLayout linear_shared_layout_of(Evaluator *ev, Object *named, const Dims *dims);
 Object *name_shared_layout(Evaluator *ev, const SharedLayout *layout);
+
+// layout_view.c
+
+// The method `format_tensor_view`; with a variant, `format_hardware_view`.
+Object *format_layout_view(Evaluator *ev, const Call *call);
 
 // tensors.c
 

@@ -123,13 +123,14 @@ uint32_t repack_index(const Dims *from, const Dims *to, uint32_t index) {
 
 // The field's coordinates count whole parts.
 ClusterSplit split_by_cluster(Evaluator *ev, Object *named, const Dims *dims) {
-  Dims grid = spanned_dims(ev, named, dims->rank, (const char *[]){"cga_layout", NULL});
+  const char *field = field_of(named, "cga_layout") ? "cga_layout" : "block_bases";
+  Dims grid = spanned_dims(ev, named, dims->rank, (const char *[]){field, NULL});
   ClusterSplit split = {.whole = *dims, .part = *dims};
   for (int d = 0; d < dims->rank; d++) {
     grid.bits[d] = (uint8_t)min_int(grid.bits[d], dims->bits[d]);
     split.part.bits[d] = (uint8_t)(dims->bits[d] - grid.bits[d]);
   }
-  Bases parts = bases_field(ev, named, "cga_layout", &grid);
+  Bases parts = bases_field(ev, named, field, &grid);
   split.blocks.count = parts.count;
   for (int i = 0; i < parts.count; i++)
     for (int d = 0; d < dims->rank; d++)

@@ -27,18 +27,38 @@ static Object *derived_cga_layout(Evaluator *ev, const Call *call) {
   return list_object(ev, derived.count, derived.items);
 }
 
-static const Builtin ranked[] = {{"rank", rank_property, 0}};
-static const Builtin derived[] = {{"rank", rank_property, 0},
-                                  {"cga_layout", derived_cga_layout, 0}};
+static Object *block_bases_property(Evaluator *ev, const Call *call) {
+  (void)ev;
+  return field_of(call->args[0], "block_bases");
+}
 
-enum { MAX_FIELDS = 7 };
+static Object *spanned_shape(Evaluator *ev, const Call *call) {
+  Dims dims = spanned_dims(ev, call->args[0], named_layout_rank(ev, call->args[0]),
+                           (const char *[]){"offset_bases", "block_bases", NULL});
+  return extents_list(ev, &dims);
+}
+
+#define VIEWS                                                                                      \
+  {"format_tensor_view(self, shape)", format_layout_view, false}, {                                \
+    "format_hardware_view(self, shape)", format_layout_view, true                                  \
+  }
+#define RANKED                                                                                     \
+  VIEWS, { "rank", rank_property, 0 }
+
+static const Builtin unranked[] = {VIEWS};
+static const Builtin ranked[] = {RANKED};
+static const Builtin derived[] = {RANKED, {"cga_layout", derived_cga_layout, 0}};
+static const Builtin padded_members[] = {RANKED, {"cga_layout", block_bases_property, 0}};
+static const Builtin shared_linear_members[] = {RANKED, {"shape", spanned_shape, 0}};
+
+enum { MAX_FIELDS = 9 };
 
 static const struct {
   RecordClass record;
   const char *fields[MAX_FIELDS];
 } classes[NAMED_NONE] = {
-    [NAMED_AUTO] = {{"AutoLayout", "DistributedLayout", NULL, 0}, {0}},
-    [NAMED_COALESCED] = {{"CoalescedLayout", "DistributedLayout", NULL, 0}, {0}},
+    [NAMED_AUTO] = {{"AutoLayout", "DistributedLayout", BUILTINS(unranked)}, {0}},
+    [NAMED_COALESCED] = {{"CoalescedLayout", "DistributedLayout", BUILTINS(unranked)}, {0}},
     [NAMED_BLOCKED] = {{"BlockedLayout", "DistributedLayout", BUILTINS(ranked)},
                        {"size_per_thread", "threads_per_warp", "warps_per_cta", "order",
                         "cga_layout"}},
@@ -54,15 +74,16 @@ static const struct {
                      "tiles_per_warp", "cga_layout"}},
     [NAMED_WMMA] = {{"AMDWMMALayout", "DistributedLayout", BUILTINS(ranked)},
                     {"version", "transposed", "warps_per_cta", "instr_shape", "tiles_per_warp",
-                     "cga_layout"}},
-    [NAMED_MMA_SHARED] = {{"NVMMASharedLayout", "SharedLayout", NULL, 0},
+                     "cga_layout", "warp_bases", "reg_bases", "rank"}},
+    [NAMED_MMA_SHARED] = {{"NVMMASharedLayout", "SharedLayout", BUILTINS(unranked)},
                           {"swizzle_byte_width", "element_bitwidth", "rank", "transposed",
                            "fp4_padded", "cga_layout"}},
     [NAMED_SWIZZLED] = {{"SwizzledSharedLayout", "SharedLayout MBarrierLayout", BUILTINS(ranked)},
                         {"vec", "per_phase", "max_phase", "order", "cga_layout"}},
-    [NAMED_PADDED] = {{"PaddedSharedLayout", "SharedLayout", BUILTINS(ranked)},
+    [NAMED_PADDED] = {{"PaddedSharedLayout", "SharedLayout", BUILTINS(padded_members)},
                       {"interval_padding_pairs", "offset_bases", "block_bases", "shape"}},
-    [NAMED_SHARED_LINEAR] = {{"SharedLinearLayout", "SharedLayout", BUILTINS(ranked)},
+    [NAMED_SHARED_LINEAR] = {{"SharedLinearLayout", "SharedLayout",
+                              BUILTINS(shared_linear_members)},
                              {"offset_bases", "block_bases", "alignment"}},
 };
 
@@ -98,8 +119,8 @@ int named_layout_rank(Evaluator *ev, Object *named) {
   case NAMED_LINEAR:
   case NAMED_PADDED: return length_of(ev, named, "shape");
   case NAMED_MFMA:
-  case NAMED_WMMA:
   case NAMED_MMA: return length_of(ev, named, "warps_per_cta");
+  case NAMED_WMMA:
   case NAMED_MMA_SHARED: return integer_field(ev, named, "rank");
   case NAMED_SHARED_LINEAR:
     if (!bases->count || !bases->items[0]->count || bases->items[0]->count > MAX_RANK)
@@ -131,6 +152,16 @@ Object *make_named_layout(Evaluator *ev, NamedLayout kind, int count, Object *co
 
 static Object *construct(Evaluator *ev, const Call *call) {
   return make_named_layout(ev, (NamedLayout)call->variant, call->count, call->args);
+}
+
+// Triton 3.8 calls the third field `cga_layout`.
+static Object *construct_padded(Evaluator *ev, const Call *call) {
+  Object *const *args = call->args;
+  Object *blocks = is_none(args[2]) ? args[4] : args[2];
+  if (is_none(args[3])) reject_argument(ev, call, 3, "given");
+  return make_named_layout(
+      ev, NAMED_PADDED,
+      OBJECTS(args[0], args[1], is_none(blocks) ? list_object(ev, 0, NULL) : blocks, args[3]));
 }
 
 Object *distributed_layout_argument(Evaluator *ev, const Call *call, int index) {
@@ -218,13 +249,16 @@ static const Builtin builtins[] = {
      default_mma_shared, 0},
     {"SwizzledSharedLayout(vec, per_phase, max_phase, order, cga_layout=None)", construct,
      NAMED_SWIZZLED},
-    {"PaddedSharedLayout(interval_padding_pairs, offset_bases, block_bases, shape)", construct,
-     NAMED_PADDED},
+    {"PaddedSharedLayout(interval_padding_pairs, offset_bases, block_bases=None, shape=None, "
+     "cga_layout=None)",
+     construct_padded, 0},
     {"PaddedSharedLayout.with_identity_for(interval_padding_pairs, shape, order, cga_layout=None)",
      identity_padded, 0},
     {"SharedLinearLayout(offset_bases, block_bases=(), alignment=16)", construct,
      NAMED_SHARED_LINEAR},
     {"DistributedLayout()", abstract_class, 0},
+    {"DistributedLayout.format_tensor_view(self, shape)", format_layout_view, false},
+    {"DistributedLayout.format_hardware_view(self, shape)", format_layout_view, true},
     {"SharedLayout()", abstract_class, 0},
     {"to_linear_layout(layout, shape)", to_linear_layout, 0},
 };
@@ -235,8 +269,9 @@ static const Builtin amd_builtins[] = {
     {"AMDMFMALayout(version, instr_shape, transposed, warps_per_cta, element_bitwidth=None, "
      "tiles_per_warp=None, cga_layout=None)",
      construct, NAMED_MFMA},
-    {"AMDWMMALayout(version, transposed, warps_per_cta, instr_shape=None, tiles_per_warp=None, "
-     "cga_layout=None)",
+    {"AMDWMMALayout(version, transposed, warps_per_cta=None, instr_shape=None, "
+     "tiles_per_warp=None, "
+     "cga_layout=None, warp_bases=None, reg_bases=None, rank=2)",
      construct, NAMED_WMMA},
 };
 

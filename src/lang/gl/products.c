@@ -55,8 +55,18 @@ static const Builtin warp_mma_builtins[] = {{"mma_v2(a, b, acc, input_precision=
 const BuiltinTable scalar_dot_table = {GLUON, BUILTINS(scalar_dot_builtins), NULL};
 const BuiltinTable warp_mma_table = {GLUON ".nvidia.ampere", BUILTINS(warp_mma_builtins), NULL};
 
+static Object *accumulator_type(Evaluator *ev, const Call *call) {
+  static const RecordClass type_class = {"warpgroup_mma_accumulator_type", "base_type", NULL, 0};
+  static const char *const fields[] = {"tensor_type"};
+  return record_object(ev, &type_class, fields,
+                       OBJECTS(get_attribute(ev, call->args[0]->items[0], "type")));
+}
+
+static const Builtin accumulator_members[] = {{"type", accumulator_type, 0}};
+
 // An accumulator that may be in flight. It is no tensor, so only a product or the wait can take it.
-static const RecordClass accumulator_class = {"warpgroup_mma_accumulator", "base_value", NULL, 0};
+static const RecordClass accumulator_class = {"warpgroup_mma_accumulator", "base_value",
+                                              BUILTINS(accumulator_members)};
 
 static Object *in_flight(Evaluator *ev, Object *acc) {
   static const char *const fields[] = {"handle"};

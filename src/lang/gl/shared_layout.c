@@ -98,12 +98,18 @@ static void read_paddings(Evaluator *ev, Object *named, SharedLayout *layout) {
 
 static SharedLayout explicit_shared_layout(Evaluator *ev, Object *named, const Dims *dims) {
   Dims own = spanned_dims(ev, named, dims->rank, bases_fields);
+  Bases offsets = bases_field(ev, named, "offset_bases", dims);
+  Bases blocks = bases_field(ev, named, "block_bases", dims);
+  // As a `cga_layout`, a padded layout's bases count whole parts, and so fall short of the shape.
+  if (named_layout_kind(named) == NAMED_PADDED && blocks.count &&
+      index_bits(&own) < index_bits(dims)) {
+    blocks = split_by_cluster(ev, named, dims).blocks;
+    own = *dims;
+  }
   for (int d = 0; d < dims->rank; d++)
     if (own.bits[d] != dims->bits[d])
       REJECT(ev, "the layout is for the shape %s, not %s", object_repr(ev, extents_list(ev, &own)),
              object_repr(ev, extents_list(ev, dims)));
-  Bases offsets = bases_field(ev, named, "offset_bases", dims);
-  Bases blocks = bases_field(ev, named, "block_bases", dims);
   SharedLayout layout = invert(ev, named, dims, &offsets, &blocks);
   if (named_layout_kind(named) == NAMED_PADDED) read_paddings(ev, named, &layout);
   return layout;

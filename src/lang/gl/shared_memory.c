@@ -99,9 +99,9 @@ static Object *store(Evaluator *ev, const Call *call) {
 }
 
 // Checks indices along an axis, whose other extents are the buffer's.
-static Attributes indexed_axis(Evaluator *ev, const Call *call, int indices_at) {
+static Attributes indexed_axis(Evaluator *ev, const Call *call, int indices_at,
+                               const Object *indices) {
   const Type *type = buffer_of(call->args[0])->type;
-  const Object *indices = call->args[indices_at];
   require_one_slot(ev, type, "index");
   int axis = wrap_axis(ev, int_argument(ev, call, indices_at + 1), type->shape.rank);
   bool fits = is_tensor(indices) && is_integer(indices) && rank_of(indices) == type->shape.rank;
@@ -112,7 +112,7 @@ static Attributes indexed_axis(Evaluator *ev, const Call *call, int indices_at) 
 }
 
 static Object *gather(Evaluator *ev, const Call *call) {
-  Attributes attributes = indexed_axis(ev, call, 1);
+  Attributes attributes = indexed_axis(ev, call, 1, call->args[1]);
   Value *buffer = buffer_of(call->args[0]), *indices = laid_out_argument(ev, call, 1);
   const Type *type =
       with_shape(ev->kernel, buffer->type, &indices->type->shape, indices->type->layout);
@@ -123,16 +123,18 @@ static Object *gather(Evaluator *ev, const Call *call) {
 
 static Object *scatter(Evaluator *ev, const Call *call) {
   Value *buffer = buffer_of(call->args[0]);
-  Attributes attributes = indexed_axis(ev, call, 2);
-  attributes.mode = call->variant;
   laid_out_argument(ev, call, 2);
-  Object *indices = call->args[2], *mask = call->variant ? optional_tensor(ev, call, 4) : NULL;
-  Object *values = broadcast_like(ev, tensor_argument(ev, call, 1), indices);
+  Object *tiles[] = {call->args[2], tensor_argument(ev, call, 1),
+                     call->variant ? optional_tensor(ev, call, 4) : NULL};
+  broadcast_together(ev, COUNT_OF(tiles), tiles);
+  Object *indices = tiles[0], *values = tiles[1], *mask = tiles[2];
+  Attributes attributes = indexed_axis(ev, call, 2, indices);
+  attributes.mode = call->variant;
   if (element_type(ev->kernel, values->type) != element_type(ev->kernel, buffer->type))
     reject_argument(ev, call, 1, "of the buffer's dtype");
   if (is_float(values->type) && call->variant > ATOMIC_ADD && call->variant != ATOMIC_EXCHANGE)
     reject_argument(ev, call, 1, "integers");
-  if (mask) mask = broadcast_like(ev, cast_to(ev, mask, SCALAR_I1), indices);
+  if (mask) mask = cast_to(ev, mask, SCALAR_I1);
   Node *node = build_node(ev->b, OP_BUFFER_SCATTER,
                           OPERANDS(buffer, indices->value, value_or_null(mask), values->value));
   node->attributes = attributes;

@@ -143,10 +143,11 @@ static Object *block_bytes(Evaluator *ev, const Call *call) {
 
 static Object *descriptor_type(Evaluator *ev, const Call *call) {
   static const RecordClass type_class = {.name = "tensor_descriptor_type"};
-  static const char *const fields[] = {"block_type", "layout"};
+  static const char *const fields[] = {"block_type", "layout", "nbytes_per_cta"};
   const Object *descriptor = call->args[0];
   return record_object(ev, &type_class, fields,
-                       OBJECTS(field_of(descriptor, fields[0]), field_of(descriptor, fields[1])));
+                       OBJECTS(field_of(descriptor, fields[0]), field_of(descriptor, fields[1]),
+                               block_bytes(ev, call)));
 }
 
 static const Builtin members[] = {

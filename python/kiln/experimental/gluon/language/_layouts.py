@@ -13,11 +13,24 @@ def _constructor(name: str) -> Native:
     return Native(front_end_name(__name__, name), needs_kernel=False)
 
 
-class DistributedLayout(Record):
+class _Layout(Record):
+    def format_tensor_view(self, shape: Sequence[int]) -> str:
+        """A table of a tensor of this shape that says where each element is."""
+        return self._view("format_tensor_view", shape)
+
+    def format_hardware_view(self, shape: Sequence[int]) -> str:
+        """The elements of a tensor of this shape, listed by warp and register, or by offset."""
+        return self._view("format_hardware_view", shape)
+
+    def _view(self, method: str, shape: Sequence[int]) -> str:
+        return _constructor(f"DistributedLayout.{method}")(self, shape)
+
+
+class DistributedLayout(_Layout):
     """Says which register of which thread holds each element of a tensor."""
 
 
-class SharedLayout(Record):
+class SharedLayout(_Layout):
     """Says where each element of a buffer lies in shared memory."""
 
 
@@ -90,7 +103,7 @@ class SwizzledSharedLayout(SharedLayout):
 class PaddedSharedLayout(SharedLayout):
     """`(interval_padding_pairs, offset_bases, block_bases, shape)`
 
-    A linear layout with a gap after each interval.
+    A linear layout with a gap after each interval. A `cga_layout` may stand for `block_bases`.
     """
 
     with_identity_for = _constructor("PaddedSharedLayout.with_identity_for")

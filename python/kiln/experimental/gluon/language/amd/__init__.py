@@ -22,8 +22,8 @@ class AMDMFMALayout(DistributedLayout):
 
 
 class AMDWMMALayout(DistributedLayout):
-    """`(version, transposed, warps_per_cta, instr_shape=None, tiles_per_warp=None,
-    cga_layout=None)`
+    """`(version, transposed, warps_per_cta=None, instr_shape=None, tiles_per_warp=None,
+    cga_layout=None, warp_bases=None, reg_bases=None, rank=2)`
 
     The accumulator of the matrix cores of RDNA, which Kiln does not compile for.
     """

@@ -7,10 +7,11 @@ from kiln.language._native import Handle, Record, library_names
 from ...._modules import add_front_end_modules
 from ..ampere import async_copy, mma_v2
 from ..hopper import async_store, fence_async_shared, mbarrier
+from . import tma
 
 __getattr__ = library_names(__name__)
 
-add_front_end_modules(__name__, "clc", "float2", "tma")
+add_front_end_modules(__name__, "clc", "float2")
 
 
 class TensorMemoryLayout(Record):

@@ -20,6 +20,10 @@ class warpgroup_mma_accumulator(Handle):
     """The result of a product that may still be in flight."""
 
 
+class warpgroup_mma_accumulator_type(Handle):
+    """The `type` of such a result, with its `tensor_type`."""
+
+
 @native
 def async_store(dst: Any, value: Any, mbarrier: Any) -> Any:
     """Stores a tensor in a buffer. Its bytes count on the mbarrier."""

@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from kiln.language._native import library_names, native
+from kiln.language._native import Handle, library_names, native
 from kiln.language.core import tensor_descriptor
 from kiln.language.core import tensor_descriptor as tensor_descriptor_im2col
 
@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 __getattr__ = library_names(__name__)
+
+
+class tensor_descriptor_type(Handle):
+    """A descriptor's `type`, with `block_type`, `layout` and `nbytes_per_cta`."""
+
+
+tensor_descriptor_im2col_type = tensor_descriptor_type
 
 
 @native

@@ -1,1 +1,0 @@
-"""AMD's chips need nothing from the host."""
