@@ -15,46 +15,19 @@ import time
 from pathlib import Path
 from statistics import geometric_mean
 
-YARDSTICK = Path(__file__).with_name("yardstick")
+from signatures import KERNELS, YARDSTICK, function_name, source_of
+
 BUILD = Path(os.environ.get("KILN_BUILD_DIR", Path(__file__).parent.parent / "build/release"))
 SIDES = {"triton": [sys.executable], "kiln": [sys.executable, "-m", "kiln"]}
 RUNS = {"triton": 2, "kiln": 10}
 
-F16, BF16, F32, N = "*fp16:16", "*bf16:16", "*fp32:16", "i32:16"
-TILES = [f"tensordesc<fp16[{block}]>" for block in ("128,64", "256,64", "128,256")]
-# name: the signature's items, and the warps
-KERNELS = {
-    "axpy": ([F32, F32, F32, "fp32", N, 1024], 4),
-    "softmax": ([F16, F16, N, 4096], 4),
-    "rms_norm": ([BF16, BF16, BF16, N, "fp32", 8192], 8),
-    "log_sum_exp": ([BF16, F32, "i32", 4096], 8),
-    "running_sum": ([F32, F32, 4096], 4),
-    "sort_rows": ([F32, F32, 8, 256], 4),
-    "transpose": ([F16, F16, N, 64], 4),
-    "gelu_dropout": ([F16, F16, "i32", "fp32", 1024], 4),
-    "matmul_pointers": ([F16, F16, F16, N, N, N, N, 1, 128, 256, 64], 8),
-    "matmul_descriptors": ([*TILES, N, N, N, 128, 256, 64], 8),
-    "matmul_int4": ([F16, "*i32:16", F16, F16, N, N, 16, 32, 128], 4),
-    "attention": ([F16, F16, F16, F16, N, "fp32", 128, 128, 128, True], 8),
-    "linear_attention": ([BF16, BF16, BF16, BF16, N, 64, 64], 4),
-}
-
 
 def milliseconds_to_ptx(name, runs):
     """Under whichever compiler `import triton` gives."""
-    import kernels
     import triton
     from triton.backends.compiler import GPUTarget
 
-    function, (items, warps) = getattr(kernels, name), KERNELS[name]
-    signature, constants, promises = {}, {}, {}
-    for index, (parameter, item) in enumerate(zip(function.arg_names, items, strict=True)):
-        if isinstance(item, str):
-            signature[parameter], _, divisor = item.partition(":")
-            promises[index,] = [["tt.divisibility", 16]] if divisor else []
-        else:
-            signature[parameter], constants[parameter] = "constexpr", item
-    source = triton.compiler.ASTSource(function, signature, constants, promises)
+    source, warps = source_of(name), KERNELS[name][1]
     times = []
     for _ in range(runs):
         start = time.process_time()
@@ -84,7 +57,7 @@ def measure_side(side, names):
 def command_peak(name):
     """A child's peak counts its parent's memory at the fork, so GNU time starts it."""
     items, warps = KERNELS[name]
-    kernel, signature = f"{YARDSTICK}/kernels.py:{name}", ", ".join(map(str, items))
+    kernel, signature = f"{YARDSTICK}/kernels.py:{function_name(name)}", ", ".join(map(str, items))
     words = ["compile", kernel, "--signature", signature, "--num-warps", str(warps)]
     timed = ["/usr/bin/time", "--format=%M", "--output=/dev/stdout", BUILD / "kiln", *words]
     return int(run([*timed, "-o", os.devnull])[0]) / 1024
@@ -114,7 +87,6 @@ def main(words):
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--as"]:
-        sys.path.insert(0, str(YARDSTICK))
         print(json.dumps({n: milliseconds_to_ptx(n, RUNS[sys.argv[2]]) for n in sys.argv[3:]}))
     else:
         main(sys.argv[1:])

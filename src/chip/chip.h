@@ -23,6 +23,7 @@ typedef enum {
   FEATURE_VECTOR_ATOMICS = 1 << 13,
   FEATURE_BF16_ARITHMETIC = 1 << 14,
   FEATURE_DEPENDENT_LAUNCH = 1 << 15,
+  FEATURE_DIRECTED_ROUNDING = 1 << 16, // an instruction may round otherwise than to nearest
 } Feature;
 
 typedef struct {

@@ -11,6 +11,11 @@ typedef struct {
   bool warpgroup;    // wgmma: warps run along M first. Else mma.sync: along N first.
   int warp_bits[3];  // for each dimension of the accumulator
   int instruction_n; // the columns that one warp holds side by side: 8 for mma.sync
+  // Not 0 for AMD's MFMA, whose tiles are squares of 16 or 32 held by 64 lanes. The lanes run along
+  // a row, or with `transposed` along a column. A warp holds `tile_bits` of tiles side by side.
+  int mfma_side;
+  bool transposed;
+  int tile_bits[3];
 } MatrixTiling;
 
 Layout accumulator_layout(const MatrixTiling *tiling, const Dims *dims);

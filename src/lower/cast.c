@@ -9,14 +9,60 @@ typedef struct {
   Scalar type;
 } Pair;
 
-static Term *convert(Thread *t, Term *x, Scalar from, Scalar to, Rounding rounding) {
+static Term *convert_as_is(Thread *t, Term *x, Scalar from, Scalar to, Rounding rounding) {
   Mode mode = {.scalar = (uint8_t)to, .source = (uint8_t)from, .rounding = (uint8_t)rounding};
   return term_apply(t, T_CONVERT, mode, x, NULL, NULL);
 }
 
-static Pair convert_each(Thread *t, Pair x, Scalar to, Rounding rounding) {
-  Term *low = convert(t, x.at[0], x.type, to, rounding);
-  return (Pair){{low, convert(t, x.at[1], x.type, to, rounding)}, to};
+static bool lacks_rounding(const Lowering *l, Scalar to, Rounding rounding) {
+  return rounding > ROUND_NEAREST && scalar_is_float(to) &&
+         !chip_has(l->chip, FEATURE_DIRECTED_ROUNDING);
+}
+
+// An integer as an fp64, rounded to odd if it is too large for one.
+static Term *integer_to_odd_double(Thread *t, Term *x, Scalar from) {
+  if (x->bits == 64) {
+    enum { SPARE = (1 << 11) - 1 };
+    Term *sticky = term_with(t, T_ADD, term_with(t, T_AND, x, SPARE), SPARE);
+    Term *odd = term_with(t, T_AND, term_unsigned(t, T_OR, x, sticky), ~SPARE);
+    int64_t exact = INT64_C(1) << 53, below_zero = scalar_is_signed(from) ? exact : 0;
+    x = term_select(t, term_with(t, T_LT, term_with(t, T_ADD, x, below_zero), exact + below_zero),
+                    x, odd);
+  }
+  return convert_as_is(t, x, from, SCALAR_F64, ROUND_NEAREST);
+}
+
+// Takes the nearest value, and its neighbour instead where that lies on the wrong side.
+static Term *convert_by_stepping(Lowering *l, Term *x, Scalar from, Scalar to, Rounding rounding) {
+  Thread *t = l->thread;
+  if (to == SCALAR_F64 && x->bits == 64)
+    fail(l->ctx, t->at, "%s rounds 64-bit integers to fp64 only to nearest", l->chip->name);
+  if (!scalar_is_float(from)) {
+    x = integer_to_odd_double(t, x, from);
+    from = SCALAR_F64;
+  }
+  if (from == to) return x;
+  Term *nearest = convert_as_is(t, x, from, to, ROUND_NEAREST);
+  Term *back = cast_term(l, nearest, to, from, ROUND_DEFAULT);
+  Mode mode = {.scalar = (uint8_t)from};
+  Term *is_above = term_apply(t, T_LT, mode, x, back, NULL),
+       *is_below = term_apply(t, T_LT, mode, back, x, NULL);
+  Term *negative = term_apply(t, T_LT, mode, x, term_constant(t, x->bits, 0), NULL);
+  Term *too_large = term_select(t, negative, is_below, is_above);
+  Term *wrong = rounding == ROUND_DOWN ? is_above : rounding == ROUND_UP ? is_below : too_large;
+  Term *code = term_resize(t, nearest, 32, false);
+  Term *neighbour = term_add(t, code, term_select(t, too_large, term_i32(t, -1), term_i32(t, 1)));
+  return term_resize(t, term_select(t, wrong, neighbour, code), nearest->bits, false);
+}
+
+static Term *convert(Lowering *l, Term *x, Scalar from, Scalar to, Rounding rounding) {
+  if (lacks_rounding(l, to, rounding)) return convert_by_stepping(l, x, from, to, rounding);
+  return convert_as_is(l->thread, x, from, to, rounding);
+}
+
+static Pair convert_each(Lowering *l, Pair x, Scalar to, Rounding rounding) {
+  Term *low = convert(l, x.at[0], x.type, to, rounding);
+  return (Pair){{low, convert(l, x.at[1], x.type, to, rounding)}, to};
 }
 
 // The halves of `both`, for the elements that `x` has.
@@ -81,9 +127,10 @@ static Pair widen_fp8(Lowering *l, Pair x) {
 }
 
 // Exact, from a half.
-static Pair to_fp32(Thread *t, Pair x) {
+static Pair to_fp32(Lowering *l, Pair x) {
+  Thread *t = l->thread;
   if (x.type == SCALAR_F32) return x;
-  if (x.type == SCALAR_F16) return convert_each(t, x, SCALAR_F32, ROUND_DEFAULT);
+  if (x.type == SCALAR_F16) return convert_each(l, x, SCALAR_F32, ROUND_DEFAULT);
   for (int i = 0; i < 2; i++) x.at[i] = term_with(t, T_SHL, term_resize(t, x.at[i], 32, false), 16);
   x.type = SCALAR_F32;
   return x;
@@ -93,12 +140,13 @@ static Pair to_fp32(Thread *t, Pair x) {
 
 // Truncates, and sets the last bit if that lost anything: a later rounding then comes out as if it
 // were the only one. From fp64, or integers of 32 or 64 bits.
-static Term *round_to_odd(Thread *t, Term *x, Scalar from) {
+static Term *round_to_odd(Lowering *l, Term *x, Scalar from) {
+  Thread *t = l->thread;
   if (!scalar_is_float(from) && x->limit <= 1 << 24)
-    return convert(t, x, from, SCALAR_F32, ROUND_NEAREST);
-  Term *inexact = term_unsigned(t, T_NE, convert(t, x, from, SCALAR_F32, ROUND_DOWN),
-                                convert(t, x, from, SCALAR_F32, ROUND_UP));
-  return term_unsigned(t, T_OR, convert(t, x, from, SCALAR_F32, ROUND_TO_ZERO),
+    return convert(l, x, from, SCALAR_F32, ROUND_NEAREST);
+  Term *inexact = term_unsigned(t, T_NE, convert(l, x, from, SCALAR_F32, ROUND_DOWN),
+                                convert(l, x, from, SCALAR_F32, ROUND_UP));
+  return term_unsigned(t, T_OR, convert(l, x, from, SCALAR_F32, ROUND_TO_ZERO),
                        term_resize(t, inexact, 32, false));
 }
 
@@ -108,8 +156,9 @@ static Pair narrow_fp32(Lowering *l, Pair x, Scalar to, Rounding rounding) {
     fail(l->ctx, t->at, "a cast to %s rounds to nearest or toward zero",
          scalar_info[to].dtype_name);
   if (scalar_bits(to) == 16) {
-    bool alone = is_undefined(x.at[1]) || x.at[0] == x.at[1] || rounding > ROUND_TO_ZERO;
-    return alone ? convert_each(t, x, to, rounding) : convert_both(t, x, to, rounding);
+    bool alone = is_undefined(x.at[1]) || x.at[0] == x.at[1] || rounding > ROUND_TO_ZERO ||
+                 lacks_rounding(l, to, rounding);
+    return alone ? convert_each(l, x, to, rounding) : convert_both(t, x, to, rounding);
   }
   if (converts_natively(l, to) && rounding == ROUND_NEAREST)
     return convert_both(t, x, to, rounding);
@@ -118,9 +167,8 @@ static Pair narrow_fp32(Lowering *l, Pair x, Scalar to, Rounding rounding) {
 
 // From fp64, or integers of 32 or 64 bits.
 static Pair narrow_wide(Lowering *l, Pair x, Scalar to, Rounding rounding) {
-  Thread *t = l->thread;
-  if (scalar_bits(to) >= 32) return convert_each(t, x, to, rounding);
-  Pair odd = {{round_to_odd(t, x.at[0], x.type), round_to_odd(t, x.at[1], x.type)}, SCALAR_F32};
+  if (scalar_bits(to) >= 32) return convert_each(l, x, to, rounding);
+  Pair odd = {{round_to_odd(l, x.at[0], x.type), round_to_odd(l, x.at[1], x.type)}, SCALAR_F32};
   return narrow_fp32(l, odd, to, rounding);
 }
 
@@ -131,8 +179,8 @@ static Pair float_to_float(Lowering *l, Pair x, Scalar to, Rounding rounding) {
   if (x.type == SCALAR_F64) return narrow_wide(l, x, to, rounding);
   if (x.type == SCALAR_F16 && converts_natively(l, to) && rounding == ROUND_NEAREST)
     return convert_both(t, x, to, rounding);
-  x = to_fp32(t, x);
-  if (to == SCALAR_F64) return convert_each(t, x, to, ROUND_DEFAULT);
+  x = to_fp32(l, x);
+  if (to == SCALAR_F64) return convert_each(l, x, to, ROUND_DEFAULT);
   return to == SCALAR_F32 ? x : narrow_fp32(l, x, to, rounding);
 }
 
@@ -176,13 +224,13 @@ static Pair integer_to_float(Lowering *l, Pair x, Scalar to, Rounding rounding) 
   bool is_exact = scalar_bits(x.type) < 32 || to == SCALAR_F16;
   if (scalar_bits(x.type) < 32) x = resize_each(t, x, SCALAR_I32);
   if (!is_exact || scalar_bits(to) >= 32) return narrow_wide(l, x, to, rounding);
-  return narrow_fp32(l, convert_each(t, x, SCALAR_F32, ROUND_NEAREST), to, rounding);
+  return narrow_fp32(l, convert_each(l, x, SCALAR_F32, ROUND_NEAREST), to, rounding);
 }
 
 static Pair float_to_integer(Lowering *l, Pair x, Scalar to, Rounding rounding) {
   if (x.type != SCALAR_F64) x = float_to_float(l, x, SCALAR_F32, ROUND_NEAREST);
   Scalar whole = scalar_bits(to) < 32 ? SCALAR_I32 : to;
-  return resize_each(l->thread, convert_each(l->thread, x, whole, rounding), to);
+  return resize_each(l->thread, convert_each(l, x, whole, rounding), to);
 }
 
 static Pair cast_pair(Lowering *l, Pair x, Scalar to, Rounding rounding) {

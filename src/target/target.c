@@ -1,5 +1,8 @@
 #include "target/target.h"
 
+#include "target/amd/amd.h"
 #include "target/nvidia/nvidia.h"
 
-void emit_kernel(Text *out, Kernel *kernel) { emit_ptx(out, kernel); }
+void emit_kernel(Text *out, Kernel *kernel) {
+  (kernel->chip->vendor == VENDOR_AMD ? emit_llvm : emit_ptx)(out, kernel);
+}

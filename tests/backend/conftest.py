@@ -1,8 +1,22 @@
+import os
+
 import pytest
+
+DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
 @pytest.fixture
 def target(request, monkeypatch):
-    monkeypatch.setenv("KILN_TARGET", request.param)
-    monkeypatch.setenv("KILN_CHECK", "strict")
+    """A simulated chip by name, or "gpu"."""
+    if request.param == "gpu":
+        if not any(map(os.path.exists, DRIVER_FILES)):
+            pytest.skip("there is no GPU")
+        torch = pytest.importorskip("torch", reason="GPU memory comes from PyTorch")
+        if not torch.cuda.is_available():
+            pytest.skip("PyTorch sees no GPU")
+        monkeypatch.setenv("KILN_DEVICE", "gpu")
+    else:
+        monkeypatch.setenv("KILN_DEVICE", "sim")
+        monkeypatch.setenv("KILN_TARGET", request.param)
+        monkeypatch.setenv("KILN_CHECK", "strict")
     return request.param

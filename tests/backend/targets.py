@@ -1,11 +1,19 @@
-"""Runs a test on several simulated chips, and hands its kernels to the vendors' assemblers."""
+"""Runs a test on several simulated chips, and hands its kernels to the vendors' assemblers.
 
+Most tests take a sample of the targets in turn. KILN_TEST_ALL_TARGETS=1 gives each all of them.
+"""
+
+import os
+import re
 import shutil
 import subprocess
 
+import kiln
+import numpy as np
 import pytest
 
-TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120", "gfx942")
+TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
+EXHAUSTIVE = os.environ.get("KILN_TEST_ALL_TARGETS") == "1"
 
 
 def each_target(*names):
@@ -13,19 +21,58 @@ def each_target(*names):
     return pytest.mark.parametrize("target", names or TARGETS, indirect=True)
 
 
+def spread_over_targets(names):
+    """Pairs each name with the GPU, Hopper, and one of the other simulated chips."""
+    others = [target for target in TARGETS if target != "sm_90"]
+    for i, name in enumerate(names):
+        sample = TARGETS if EXHAUSTIVE else ("sm_90", others[i % len(others)])
+        yield from ((name, target) for target in ("gpu", *sample))
+
+
+class Memory:
+    """Arrays that kernels on the target can reach."""
+
+    def __init__(self, target):
+        self.on_gpu = target == "gpu"
+
+    def put(self, array):
+        if not self.on_gpu:
+            return array.copy()
+        import torch
+
+        plain = torch.from_numpy(array.view(np.uint8).copy()).cuda()
+        return plain.view(getattr(torch, array.dtype.name))
+
+    def get(self, array):
+        if not self.on_gpu:
+            return array.copy()
+        import torch
+
+        name = str(array.dtype).removeprefix("torch.")
+        return array.view(torch.uint8).cpu().numpy().view(np.dtype(name))
+
+
+def take_kernels(module):
+    """What the module's functions have been compiled to since the last call."""
+    kernels = []
+    for function in vars(module).values():
+        if isinstance(function, kiln.JITFunction):
+            kernels += [k for cache in function.device_caches.values() for k in cache[0].values()]
+            function.device_caches.clear()
+    return kernels
+
+
 def assemble(kernel):
-    """Fails unless ptxas takes the kernel without a remark on its speed. Returns its report."""
-    if "llir" in kernel.asm:
-        return ""
-    ptx = kernel.asm["ptx"]
+    """Fails unless ptxas takes the kernel with no remark on its speed. Returns bytes spilled."""
     if not shutil.which("ptxas"):
-        return ""
+        return 0
+    ptx = kernel.asm["ptx"]
     architecture = ptx.partition(".target ")[2].split()[0]
     done = subprocess.run(
-        ["ptxas", "-v", "-arch", architecture, "-o", "/dev/null", "/dev/stdin"],
+        ["ptxas", "-v", "-arch", architecture, "-o", os.devnull, "/dev/stdin"],
         input=ptx,
         text=True,
         capture_output=True,
     )
     assert done.returncode == 0 and "(C75" not in done.stderr, done.stderr
-    return done.stderr
+    return int(re.search(r"(\d+) bytes spill stores", done.stderr)[1])

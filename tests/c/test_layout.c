@@ -13,7 +13,8 @@ static uint32_t index_held(const Layout *layout, int reg, int lane, int warp) {
 static void accumulator_follows_the_isa(void **state) {
   (void)state;
   Dims dims = {2, {6, 5}};
-  Layout layout = accumulator_layout(&(MatrixTiling){true, {2, 0}, 32}, &dims);
+  Layout layout = accumulator_layout(
+      &(MatrixTiling){.warpgroup = true, .warp_bits = {2, 0}, .instruction_n = 32}, &dims);
   assert_true(layout_covers_tile(&layout));
   for (int thread = 0; thread < 128; thread++)
     for (int reg = 0; reg < 16; reg++) {
@@ -27,7 +28,8 @@ static void accumulator_follows_the_isa(void **state) {
 static void accumulator_feeds_the_next_product_in_place(void **state) {
   (void)state;
   Dims dims = {2, {7, 6}};
-  MatrixTiling by_rows = {true, {3, 0}, 64}, by_both = {true, {2, 1}, 32};
+  MatrixTiling by_rows = {.warpgroup = true, .warp_bits = {3, 0}, .instruction_n = 64},
+               by_both = {.warpgroup = true, .warp_bits = {2, 1}, .instruction_n = 32};
   Layout left = operand_layout(&by_rows, 0, 2, &dims);
   Layout wide = operand_layout(&by_rows, 0, 4, &dims);
   Layout rows = accumulator_layout(&by_rows, &dims), both = accumulator_layout(&by_both, &dims);

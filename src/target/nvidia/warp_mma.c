@@ -1,27 +1,11 @@
 // warp_mma.c: matrix products by single warps (mma.sync), in tiles of 16 x 8.
 //
-// A sum does not care in which order K is walked, only that both operands walk it alike. So the
-// two bits of K that the lanes hold may be any two, and the other bits are dealt out from the
-// lowest: to the elements of a word, then to a fragment's two halves, then to the instructions.
+// A thread's elements along K go first to a word, then to a fragment's two halves, then to the
+// instructions.
+#include "lower/product.h"
 #include "target/nvidia/async.h"
 
-enum { A, B, ACC };
-
-typedef struct {
-  Lowering *l;
-  const Node *node;
-  const Type *type[3];
-  Span2 registers[3];
-  int rank;
-  int width;       // elements in a word
-  uint32_t lane_k; // the bits of K that the lanes hold
-  Term *counts;    // false in lanes that only repeat what others hold of K
-} Product;
-
-// An element of the accumulator, or a step from one to another.
-typedef struct {
-  int batch, row, column;
-} Position;
+enum { A = PRODUCT_A, B = PRODUCT_B, ACC = PRODUCT_ACC };
 
 const char *matrix_type_name(Scalar element) {
   static const char *const names[SCALAR_COUNT] = {
@@ -46,93 +30,26 @@ const char *accumulator_type_name(Lowering *l, const Node *product) {
        scalar_info[a].dtype_name, scalar_info[b].dtype_name, scalar_info[acc].dtype_name);
 }
 
-static _Noreturn void fail_layouts(const Product *p) {
-  fail(p->l->ctx, p->node->at,
-       "the layouts of this product are not those of a warp's matrix instruction\n"
-       "hint: give the accumulator an NVMMADistributedLayout of version 2, and the operands its "
-       "DotOperandLayouts with one k_width");
-}
-
-static int k_dim(const Product *p, int which) { return p->rank - 1 - which; }
-
-// Coordinates beyond a dimension wrap round, as they do in a layout that is larger than its tile.
-static uint32_t index_in(const Product *p, int which, Position at, int k) {
-  const Dims *dims = &p->type[which]->layout->dims;
-  int coordinates[] = {at.batch, which == B ? k : at.row, which == A ? k : at.column};
-  uint32_t index = 0;
-  for (int d = 0; d < p->rank; d++)
-    index |= (uint32_t)coordinates[d + 3 - p->rank] << dim_shift(dims, d) & dim_mask(dims, d);
-  return index;
-}
-
-static Position position_of(const Product *p, uint32_t index) {
-  const Dims *dims = &p->type[ACC]->layout->dims;
-  return (Position){.batch = p->rank == 3 ? coordinate(dims, index, 0) : 0,
-                    .row = coordinate(dims, index, p->rank - 2),
-                    .column = coordinate(dims, index, p->rank - 1)};
-}
-
-static int register_at(const Product *p, int which, Position at, int k) {
-  uint64_t reg;
-  if (!span_solve(&p->registers[which], index_in(p, which, at, k), &reg)) fail_layouts(p);
-  return (int)reg;
-}
-
-static uint32_t basis_of(const Product *p, int which, Level level, int bit) {
-  return p->type[which]->layout->level[level].basis[bit];
-}
-
-static void expect_basis(const Product *p, int which, Level level, int bit, Position at, int k) {
-  if (basis_of(p, which, level, bit) != index_in(p, which, at, k)) fail_layouts(p);
-}
-
 static void check_layouts(Product *p) {
-  int repeating = 0;
   for (int bit = 0; bit < 2; bit++) {
-    int k = coordinate(&p->type[A]->layout->dims, basis_of(p, A, LEVEL_LANE, bit), k_dim(p, A));
-    if (k & (k - 1) || p->lane_k & (uint32_t)k) fail_layouts(p);
-    p->lane_k |= (uint32_t)k;
-    repeating |= !k << bit;
-    for (int which = A; which <= ACC; which++)
-      expect_basis(p, which, LEVEL_LANE, bit, (Position){.column = which == ACC ? 2 << bit : 0}, k);
+    expect_lane_along_k(p, bit);
+    if (!product_steps(p, ACC, LEVEL_LANE, bit, (Position){.column = 2 << bit}, 0)) fail_product(p);
   }
   for (int bit = 0; bit < 3; bit++)
-    for (int which = A; which <= ACC; which++)
-      expect_basis(p, which, LEVEL_LANE, 2 + bit,
-                   which == B ? (Position){.column = 1 << bit} : (Position){.row = 1 << bit}, 0);
-  for (Level level = LEVEL_WARP; level < LEVEL_COUNT; level++)
-    for (int bit = 0; bit < p->type[ACC]->layout->level[level].count; bit++)
-      for (int which = A; which <= B; which++)
-        expect_basis(p, which, level, bit, position_of(p, basis_of(p, ACC, level, bit)), 0);
-  Thread *t = p->l->thread;
-  p->counts = term_with(t, T_EQ, term_with(t, T_AND, lane_number(p->l), repeating), 0);
+    for (int which = A; which <= ACC; which++) {
+      Position step = which == B ? (Position){.column = 1 << bit} : (Position){.row = 1 << bit};
+      if (!product_steps(p, which, LEVEL_LANE, 2 + bit, step, 0)) fail_product(p);
+    }
+  expect_warps_to_agree(p);
 }
 
-static int k_at(const Product *p, int serial) {
-  return (int)spread_bits((uint32_t)serial, p->lane_k);
-}
-
-// Whatever lies beyond the true K must add nothing.
-static Term *operand_element(const Product *p, int which, Position at, int k) {
-  Lowering *l = p->l;
-  const Type *type = p->type[which];
-  int depth = type->shape.extent[k_dim(p, which)];
-  Term *zero = term_constant(l->thread, element_bits(type), 0), *counts = p->counts;
-  if (k >= depth) return zero;
-  int reg = register_at(p, which, at, k);
-  if ((k | (int)p->lane_k) >= depth) {
-    Term *own_k = coordinate_term(l, type->layout, reg, k_dim(p, which));
-    counts = term_and(l->thread, counts, term_with(l->thread, T_LT, own_k, depth));
-  }
-  Term *element = terms_of(l, operand(p->node, which))[reg];
-  return is_undefined(element) ? zero : term_select(l->thread, counts, element, zero);
-}
+static int word_width(const Product *p) { return max_int(4 / element_bytes(p->type[A]), 1); }
 
 static Term *operand_word(const Product *p, int which, Position at, int word) {
   Term *elements[4];
-  for (int i = 0; i < p->width; i++)
-    elements[i] = operand_element(p, which, at, k_at(p, word * p->width + i));
-  return p->width == 1 ? elements[0] : term_pack(p->l->thread, p->width, elements);
+  int width = word_width(p);
+  for (int i = 0; i < width; i++) elements[i] = product_element(p, which, at, word * width + i);
+  return term_pack(p->l->thread, width, elements);
 }
 
 // Replaces the `count` accumulator words that end `operands`.
@@ -177,14 +94,14 @@ static void multiply_tile(const Product *p, Position at, int step, Term **terms)
   Term *elements[4], *operands[10], **sums = &operands[6];
   for (int i = 0; i < 4; i++) {
     Position corner = {at.batch, at.row + i / 2 * 8, at.column + i % 2};
-    registers[i] = register_at(p, ACC, corner, 0);
+    registers[i] = product_register(p, ACC, corner, 0);
     sums[i] = elements[i] = terms[registers[i]];
     operands[i] = operand_word(p, A, (Position){at.batch, at.row + i % 2 * 8, 0}, 2 * step + i / 2);
     if (i < 2) operands[4 + i] = operand_word(p, B, at, 2 * step + i);
   }
   if (bits == 16) pack_words(l->thread, 4, elements, sums);
   if (bits == 64 && l->chip->version < 90) multiply_in_quarters(p, operands, &operands[4], sums);
-  else add_mma(p, format_string(l->ctx, "m16n8k%d", 8 * p->width), 4, 2, count, operands);
+  else add_mma(p, format_string(l->ctx, "m16n8k%d", 8 * word_width(p)), 4, 2, count, operands);
   if (bits == 16) unpack_words(l->thread, sums, 16, 4, elements);
   for (int i = 3; i >= 0; i--)
     if (register_exists(l, p->type[ACC], registers[i]))
@@ -193,23 +110,19 @@ static void multiply_tile(const Product *p, Position at, int step, Term **terms)
 
 void ptx_lower_warp_mma(Lowering *l, const Node *node) {
   accumulator_type_name(l, node);
-  Product p = {.l = l, .node = node, .rank = result(node, 0)->type->shape.rank};
-  for (int which = A; which <= ACC; which++) {
-    p.type[which] = operand(node, which)->type;
-    p.registers[which] = span_of(&p.type[which]->layout->level[LEVEL_REGISTER]);
-  }
+  Product p = begin_product(l, node,
+                            "give the accumulator an NVMMADistributedLayout of version 2, and the "
+                            "operands its DotOperandLayouts with one k_width");
   if (is_float(p.type[A]) && element_bits(p.type[A]) == 8)
     require_features(l->kernel, node->at, FEATURE_FP8, "a product of fp8");
-  p.width = max_int(4 / element_bytes(p.type[A]), 1);
   check_layouts(&p);
 
   const Type *acc = p.type[ACC];
   Term **terms = define_terms(l, result(node, 0));
   for (int reg = 0; reg < term_count(acc); reg++) terms[reg] = terms_of(l, operand(node, ACC))[reg];
-  for (int step = 0; k_at(&p, 2 * step * p.width) < p.type[A]->shape.extent[p.rank - 1]; step++)
+  for (int step = 0; product_has_depth(&p, 2 * step * word_width(&p)); step++)
     EACH_REGISTER (reg, l, acc) {
-      Position at =
-          position_of(&p, apply_bases(&acc->layout->level[LEVEL_REGISTER], (uint32_t)reg));
+      Position at = product_position(&p, reg);
       if (!(at.row & 8) && !(at.column & 1)) multiply_tile(&p, at, step, terms);
     }
 }
