@@ -49,7 +49,7 @@ static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) 
     if (slice_has(&p->addresses, node)) clone_node(b, node, &copies);
   for (int i = 0; i < p->streams.count; i++) {
     const Stream *stream = &p->streams.items[i];
-    set_copy(p->kernel, &copies, stream->buffer, build_slot(b, p->rings.items[i], slot));
+    set_copy(p->kernel, &copies, stream->buffer, build_ring_slot(b, p->rings.items[i], slot));
     clone_node(b, stream->copy, &copies);
   }
   Values next = {0};

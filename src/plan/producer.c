@@ -165,7 +165,7 @@ static void produce(const Split *s, const Channel *channel, Position at) {
   build_planned(&b, OP_MBARRIER_EXPECT, channel_bytes(streams, false), OPERANDS(full, NULL));
   for (int i = 0; i < streams->count; i++) {
     Node *copy = twin(s, streams->items[i].copy);
-    copy->operands.items[1] = build_slot(&b, ring->buffers.items[i], at.slot);
+    copy->operands.items[1] = build_ring_slot(&b, ring->buffers.items[i], at.slot);
     copy->operands.items[2] = full;
     move_node(&b, copy);
   }

@@ -78,15 +78,25 @@ static Value *build_array(Builder *b, const Type *slot, int count) {
   return build_allocate(b, buffer_type(b->kernel, slot->element, &shape, slot->shared));
 }
 
+// Small slots lie apart, since each must be aligned as it would be alone.
+static int slot_pitch(const Type *slot) {
+  return divide_up(buffer_alignment(slot), buffer_bytes(slot));
+}
+
 Value *build_ring(Builder *b, const Stream *stream, int depth) {
-  Value *ring = build_array(b, stream->buffer->type, depth);
+  Value *ring = build_array(b, stream->buffer->type, depth * slot_pitch(stream->buffer->type));
   ring->name = stream->buffer->name;
   return ring;
 }
 
+Value *build_ring_slot(Builder *b, Value *ring, Value *slot) {
+  Value *pitch = build_i32(b, slot_pitch(slot_type(b->kernel, ring->type)));
+  return build_slot(b, ring, build_binary(b, OP_MUL, slot, pitch));
+}
+
 void read_from_ring(Kernel *kernel, const Stream *stream, Value *ring, Value *slot) {
   Builder b = builder_before(kernel, stream->buffer->node);
-  replace_value(stream->buffer, build_slot(&b, ring, slot));
+  replace_value(stream->buffer, build_ring_slot(&b, ring, slot));
   remove_node(stream->buffer->node);
   remove_node(stream->copy);
   for (int i = 0; i < stream->readers.count; i++)

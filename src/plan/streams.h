@@ -29,6 +29,7 @@ Streams find_streams(Kernel *kernel, Region *within, Op op);
 bool is_read_by(const Stream *stream, Op op);
 // Allocates `depth` buffers like the stream's.
 Value *build_ring(Builder *b, const Stream *stream, int depth);
+Value *build_ring_slot(Builder *b, Value *ring, Value *slot);
 // Makes the readers use a slot of the ring, and marks them as ordered by `plan`.
 void read_from_ring(Kernel *kernel, const Stream *stream, Value *ring, Value *slot);
 // (slot + 1) % depth

@@ -64,7 +64,9 @@ bool can_overlap_trips(Kernel *kernel, const Node *loop, const Streams *streams)
     if (node->op == OP_GROUP_WAIT &&
         (node->parent != body || accumulated_slot(loop, node, uses) < 0))
       return false;
-    if (node->op == OP_PRINT || node->op == OP_ASSERT) return false;
+    // An arrival hands back a slot, on the strength of a wait that would move past it.
+    if (node->op == OP_PRINT || node->op == OP_ASSERT || node->op == OP_MBARRIER_ARRIVE)
+      return false;
     if (node->op != OP_GROUP_MMA) continue;
     has_product = true;
     for (int side = 0; side < 2; side++)

@@ -120,6 +120,31 @@ Object *resize_tensor(Evaluator *ev, Object *x, int axis, int extent) {
   return repad(ev, reshape_tensor(ev, x, &merged), axis, extent);
 }
 
+static Object *with_padding_in_line(Evaluator *ev, Object *x) {
+  for (int d = 0; d < rank_of(x); d++) x = repad(ev, x, d, padded_extent(extent_of(x, d)));
+  return reshape_tensor(ev, x, &(Shape){1, {(int)shape_elements(shape_of(x))}});
+}
+
+Object *reshape_by_gather(Evaluator *ev, Object *x, const Shape *shape) {
+  check_shape(ev, shape);
+  Shape whole = *shape;
+  for (int d = 0; d < whole.rank; d++) whole.extent[d] = padded_extent(whole.extent[d]);
+  Object *index = broadcast_to_shape(ev, integer_tensor(ev, 0, SCALAR_I32), &whole);
+  Object *position = flat_positions(ev, index, shape);
+  Dims dims = dims_of(shape_of(x));
+  for (int d = rank_of(x) - 1; d >= 0; d--) {
+    Object *extent = integer_object(ev, extent_of(x, d));
+    Object *at = tensor_binary(ev, OPERATOR_MOD, position, extent);
+    at = tensor_binary(ev, OPERATOR_MUL, at, integer_object(ev, 1 << dim_shift(&dims, d)));
+    index = tensor_binary(ev, OPERATOR_ADD, index, at);
+    position = tensor_binary(ev, OPERATOR_FLOOR_DIV, position, extent);
+  }
+  x = gather_tensor(ev, with_padding_in_line(ev, x), with_padding_in_line(ev, index), 0);
+  x = reshape_tensor(ev, x, &whole);
+  for (int d = 0; d < shape->rank; d++) x = repad(ev, x, d, shape->extent[d]);
+  return x;
+}
+
 // A negative index counts from the end.
 static Object *from_start(Evaluator *ev, Object *index, int extent) {
   index = cast_to(ev, index, SCALAR_I32);

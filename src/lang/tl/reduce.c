@@ -92,20 +92,9 @@ static Object *reduce(Evaluator *ev, const Call *call) {
   return like_first_argument(ev, call, tensors);
 }
 
-// Each element's position in row-major order.
-static Object *flat_positions(Evaluator *ev, const Object *x) {
-  Object *position = broadcast_like(ev, integer_tensor(ev, 0, SCALAR_I32), x);
-  for (int d = 0; d < rank_of(x); d++) {
-    position =
-        tensor_binary(ev, OPERATOR_MUL, position, integer_object(ev, shape_of(x)->extent[d]));
-    position = tensor_binary(ev, OPERATOR_ADD, position, coordinate_tensor(ev, x, d));
-  }
-  return position;
-}
-
 static Object *reduce_with_indices(Evaluator *ev, const Call *call) {
   Object *pair[] = {tensor_argument(ev, call, 0), NULL};
-  if (is_none(call->args[1])) pair[1] = flat_positions(ev, pair[0]);
+  if (is_none(call->args[1])) pair[1] = flat_positions(ev, pair[0], shape_of(pair[0]));
   else
     pair[1] =
         coordinate_tensor(ev, pair[0], wrap_axis(ev, int_argument(ev, call, 1), rank_of(pair[0])));

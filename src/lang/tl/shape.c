@@ -21,21 +21,23 @@ static Shape merge_dense_dimensions(const Shape *shape) {
   return merged;
 }
 
-static void check_reshape(Evaluator *ev, const Shape *from, const Shape *to) {
-  if (shape_elements(from) != shape_elements(to))
-    REJECT(ev, "cannot reshape %s to %s: the total number of elements differs",
-           shape_text(ev->ctx, from), shape_text(ev->ctx, to));
+static bool keeps_indices(const Shape *from, const Shape *to) {
   Shape before = merge_dense_dimensions(from), after = merge_dense_dimensions(to);
-  if (!shape_equal(&before, &after))
-    REJECT(ev,
-           "cannot reshape %s to %s\nhint: where dimensions split or merge, all but the first must "
-           "be powers of two",
-           shape_text(ev->ctx, from), shape_text(ev->ctx, to));
+  return shape_equal(&before, &after);
 }
 
 Object *reshape_tensor(Evaluator *ev, Object *x, const Shape *shape) {
   if (shape_equal(shape_of(x), shape)) return x;
-  check_reshape(ev, shape_of(x), shape);
+  if (shape_elements(shape_of(x)) != shape_elements(shape))
+    REJECT(ev, "cannot reshape %s to %s: the total number of elements differs",
+           shape_text(ev->ctx, shape_of(x)), shape_text(ev->ctx, shape));
+  if (!keeps_indices(shape_of(x), shape)) {
+    if (!ev->kernel->is_gluon) return reshape_by_gather(ev, x, shape);
+    REJECT(ev,
+           "cannot reshape %s to %s without moving elements\nhint: where dimensions split or "
+           "merge, all but the first must be powers of two",
+           shape_text(ev->ctx, shape_of(x)), shape_text(ev->ctx, shape));
+  }
   if (!rank_of(x)) return rearrange(ev, OP_BROADCAST, NULL, x, shape, NULL);
   if (!x->type->layout) return rearrange(ev, OP_RESHAPE, NULL, x, shape, NULL);
   Dims dims = dims_of(shape);
@@ -148,6 +150,15 @@ Object *split_tensor(Evaluator *ev, Object *x) {
 
 Object *coordinate_tensor(Evaluator *ev, const Object *like, int axis) {
   return tensor_object(ev, build_coordinate(ev->b, like->type, axis), like);
+}
+
+Object *flat_positions(Evaluator *ev, const Object *like, const Shape *shape) {
+  Object *position = broadcast_like(ev, integer_tensor(ev, 0, SCALAR_I32), like);
+  for (int d = 0; d < shape->rank; d++) {
+    position = tensor_binary(ev, OPERATOR_MUL, position, integer_object(ev, shape->extent[d]));
+    position = tensor_binary(ev, OPERATOR_ADD, position, coordinate_tensor(ev, like, d));
+  }
+  return position;
 }
 
 // Builtins.

@@ -61,6 +61,8 @@ Object *permute_tensor(Evaluator *ev, Object *x, const int *order);
 Object *join_tensors(Evaluator *ev, Object *a, Object *b);
 Object *split_tensor(Evaluator *ev, Object *x); // a tuple of two
 Object *coordinate_tensor(Evaluator *ev, const Object *like, int axis);
+// Where each element of `like` would come, in row-major order, in a tile of `shape`.
+Object *flat_positions(Evaluator *ev, const Object *like, const Shape *shape);
 // Does one thread hold both elements of each pair along the last dimension?
 bool splits_in_registers(Evaluator *ev, const Object *x);
 Shape shape_without(const Shape *shape, int axis);
@@ -75,6 +77,8 @@ Object *sliced_layout_name(Evaluator *ev, const Object *x, int axis);
 // Keeps the elements whose coordinate stays inside, and repeats them, padding included.
 Object *resize_tensor(Evaluator *ev, Object *x, int axis, int extent);
 Object *gather_tensor(Evaluator *ev, Object *source, Object *indices, int axis);
+// For shapes whose padding lies in different places. `x` has no layout.
+Object *reshape_by_gather(Evaluator *ev, Object *x, const Shape *shape);
 
 // operators.c
 

@@ -1,0 +1,17 @@
+"""Seeded random kernels, each compared with the same text run on NumPy.
+
+PYTHONPATH=python:tests python -m random_kernels --help
+"""
+
+from . import arithmetic, control, memory, products, reductions, shapes  # noqa: F401 (their rules)
+from .program import Program
+
+
+def generate(seed, target=None):
+    """Without a target, the seed chooses one."""
+    p = Program(seed, target)
+    p.argument(0)
+    if p.is_large:
+        p.choice([products.product_loop, products.persistent_product, products.chained_products])(p)
+    control.fill_block(p, p.randint(0, 3) if p.is_large else p.randint(2, 10))
+    return p
