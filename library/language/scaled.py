@@ -52,8 +52,13 @@ def _decode_scale(scale, dtype, fast_math):
 
 
 @kiln.jit
-def _apply_scale(x, scale, name, is_rhs, fast_math):
-    """Each scale covers 32 neighbours along K, or 16. Scales always have K last."""
+def _has_fine_groups(scale, depth):
+    return scale is None or scale.numel == 1 or scale.shape[-1] * 16 == depth
+
+
+@kiln.jit
+def _apply_scale(x, scale, group, name, is_rhs, fast_math):
+    """Each scale covers `group` neighbours along K. Scales always have K last."""
     if scale is None:
         return x
     elif scale.numel == 1:
@@ -61,10 +66,10 @@ def _apply_scale(x, scale, name, is_rhs, fast_math):
     else:
         depth: tl.constexpr = x.shape[-2] if is_rhs else x.shape[-1]
         lines: tl.constexpr = x.shape[-1] if is_rhs else x.shape[-2]
-        group: tl.constexpr = 16 if scale.shape[-1] * 16 == depth else 32
         tl.static_assert(
             scale.shape[-2:] == (lines, depth // group),
-            f"{name} must be a tensor of shape [..., {lines}, {depth // group}]",
+            f"{name} must be a tensor of shape [{lines}, {depth // group}]. "
+            f"Got {[str(extent) for extent in scale.shape]}",
         )
         factors = tl.expand_dims(_decode_scale(scale, x.dtype, fast_math), -1)
         factors = tl.broadcast_to(factors, scale.shape + (group,))
@@ -93,6 +98,10 @@ def dot_scaled(
     wide: tl.constexpr = tl.float16 if "fp16" in (lhs_format, rhs_format) else tl.bfloat16
     a = _decode(lhs, lhs_format, lhs_k_pack).to(wide)
     b = _decode(rhs, rhs_format, not rhs_k_pack).to(wide)
-    a = _apply_scale(a, lhs_scale, "lhs_scale", False, fast_math)
-    b = _apply_scale(b, rhs_scale, "rhs_scale", True, fast_math)
+    depth: tl.constexpr = a.shape[-1]
+    is_fine: tl.constexpr = _has_fine_groups(lhs_scale, depth) and _has_fine_groups(
+        rhs_scale, depth
+    )
+    a = _apply_scale(a, lhs_scale, 16 if is_fine else 32, "lhs_scale", False, fast_math)
+    b = _apply_scale(b, rhs_scale, 16 if is_fine else 32, "rhs_scale", True, fast_math)
     return tl.dot(a, b, acc, out_dtype=tl.float32)

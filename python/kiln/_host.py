@@ -299,6 +299,14 @@ class Host:
         result = self.handle_of(function(*values[:count], **kwargs))
         return result, self.handle_of(values[0]) if count and _is_record(values[0]) else 0
 
+    def describe_place(self, path: str, line: int, column: int) -> str | None:
+        """Names the jit function that holds a place, and gives the place within its `src`."""
+        for function in self.functions:
+            offset = line - function.def_file_line_number
+            if function.file_name == path and 0 <= offset <= function.src.count("\n"):
+                return f"in {function.__name__}, at {offset + 1}:{column - 1}"
+        return None
+
     def explain(self, exception: BaseException) -> str | None:
         """Keeps an exception that ended a callback, and returns the cause to report."""
         if isinstance(exception, Refusal):

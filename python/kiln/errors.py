@@ -21,3 +21,7 @@ class KernelFault(TritonError):
 
     def __str__(self) -> str:
         return self.message
+
+
+class InvalidValue(ValueError, AssertionError):
+    """An option or a descriptor breaks a rule. Code for Triton expects an assertion."""

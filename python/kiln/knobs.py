@@ -35,6 +35,7 @@ class _Knob:
 
     def __init__(self, *variables: str, parse: Callable[[str], Any] = str, default: Any = None):
         self.variables = variables
+        self.key = variables[0]
         self.parse = parse
         self.default = default
 
@@ -56,9 +57,9 @@ class _Knob:
         if not propagate_env:
             return
         if value is None:
-            os.environ.pop(self.variables[0], None)
+            os.environ.pop(self.key, None)
         elif isinstance(value, (str, int)):
-            os.environ[self.variables[0]] = str(int(value) if isinstance(value, bool) else value)
+            os.environ[self.key] = str(int(value) if isinstance(value, bool) else value)
 
     def __delete__(self, group: _Group) -> None:
         group.__dict__.pop(self.name, None)
@@ -163,6 +164,7 @@ class autotuning_knobs(_Group):
 class runtime_knobs(_Group):
     device = _Knob("KILN_DEVICE")
     target = _Knob("KILN_TARGET", default="sm_90")
+    override_arch = _Knob("TRITON_OVERRIDE_ARCH")
     interpret = _flag("TRITON_INTERPRET")
 
     # Every launch reads these, so they are plain attributes. See `refresh_knobs`.

@@ -61,7 +61,8 @@ static Options settle_options(Context *ctx, const Chip *chip, const KilnOptions 
     fail_as(ctx, FAILURE_USAGE, NULL, "num_ctas must be a power of 2 up to %d, not %d", MAX_CLUSTER,
             options.cluster_blocks);
   if (options.cluster_blocks > 1 && !chip_has(chip, FEATURE_CLUSTERS))
-    fail_as(ctx, FAILURE_USAGE, NULL, "num_ctas > 1 needs clusters, which %s lacks", chip->name);
+    fail_as(ctx, FAILURE_USAGE, NULL,
+            "num_ctas > 1 requires NVIDIA SM90+ (Hopper): %s has no clusters", chip->name);
   if (options.max_registers < 0 || options.max_registers > MAX_THREAD_REGISTERS)
     fail_as(ctx, FAILURE_USAGE, NULL, "maxnreg must be at most %d, not %d", MAX_THREAD_REGISTERS,
             options.max_registers);

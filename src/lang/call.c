@@ -239,7 +239,9 @@ void check_result_may_be_dropped(Evaluator *ev, Object *callee) {
   } else if (callee->kind == OBJECT_FUNCTION && callee->function->host) {
     Object *advice = host_find(ev, KILN_FIND_ATTRIBUTE, callee, "_must_use_result");
     if (advice && truth_of(ev, advice))
-      REJECT(ev, "The result of %s is not being used. %s",
+      REJECT(ev,
+             "the value of this call is dropped\nhint: assign it, or remove the call\n"
+             "The result of %s is not being used. %s",
              function_ast(ev, callee->function)->function.name,
              advice->kind == OBJECT_STRING ? advice->string : "");
   }

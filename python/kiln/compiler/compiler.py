@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ASTSource", "CompiledKernel", "GPUTarget", "LazyDict", "compile", "make_backend"]
 
-_FACTS = "name target arch backend_name warp_size threads shared scratch_bytes scratch_alignment"
+_FACTS = "name target backend_name warp_size threads shared scratch_bytes scratch_alignment"
 KernelMetadata = namedtuple("KernelMetadata", [*_FACTS.split(), *OPTION_DEFAULTS])  # type: ignore[misc]
 
 
@@ -49,6 +49,7 @@ def compile(
     if target is None or target.backend == "cpu":
         target = driver.active.get_current_target()
     parsed = make_backend(target).parse_options(options or {})
+    target = GPUTarget.named(parsed.arch)
     start = perf_counter()
     kernel = CompiledKernel(src, _translate(src, target, parsed), target, parsed)
     if knobs.compilation.listener:
@@ -67,6 +68,11 @@ def _translate(src: ASTSource, target: GPUTarget, options: CUDAOptions, flags: i
     from .._host import Host
 
     function = src.fn
+    for it in function.params:
+        if it.is_constexpr and (it.do_not_specialize or it.do_not_specialize_on_alignment):
+            cause = f"{it.name} marked as constexpr and listed in do_not_specialize"
+            path, line = function.file_name, function.def_file_line_number
+            raise CompilationError.at((path, line, 1), cause, f"{path}:{line}:1: error: {cause}")
     name = function.repr(_named_specialization(src)).rpartition(".")[2]
     with Host(function, src.arguments(), options) as host:
         try:
@@ -85,7 +91,8 @@ def _translate(src: ASTSource, target: GPUTarget, options: CUDAOptions, flags: i
             if host.exception is not None and not isinstance(host.exception, Exception):
                 raise host.exception from None
             error.src = function.src
-            raise error.with_traceback(None) from host.exception
+            inner = error.retell(host.describe_place)
+            raise error.with_traceback(None) from host.exception or inner
     for place, record in host.globals_read.items():
         function.used_global_vals.setdefault(place, record)
     return image

@@ -121,6 +121,15 @@ class tuple(builtins.tuple, base_value):
     def values(self) -> list[Any]:
         return list(self)
 
+    @property
+    def type(self) -> base_type:
+        from ._types import tuple_type
+
+        types = [wrap_constant(item).type for item in self]
+        if all(isinstance(it, constexpr_type) for it in types):
+            return constexpr_type(_unwrap_if_constexpr(self))
+        return tuple_type(types)
+
     def __add__(self, other: Any) -> tuple:
         return tuple([*self, *other])
 

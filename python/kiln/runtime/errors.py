@@ -25,6 +25,9 @@ class PTXASError(_Explained):
 class AutotunerError(_Explained):
     """No configuration is left to choose from."""
 
+    def __str__(self) -> str:
+        return f"Autotuner error: {super().__str__()}"
+
 
 class OutOfResources(TritonError):
     """The kernel needs more of something, such as shared memory, than the chip has."""

@@ -163,10 +163,7 @@ class TensorWrapper:
         self.base = base
         self.dtype = dtype
         self.shape = base.shape
-
-    @property
-    def data(self) -> Any:
-        return self.base.data
+        self.data = getattr(base, "data", None)
 
     @property
     def device(self) -> Any:

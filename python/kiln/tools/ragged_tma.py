@@ -12,9 +12,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ..errors import InvalidValue
 from ..language._native import library_names
 from ..runtime.tensors import as_tensor
-from .tensor_descriptor import InvalidDescriptor, TensorDescriptor
+from .tensor_descriptor import TensorDescriptor
 
 __getattr__ = library_names(__name__)
 
@@ -28,9 +29,9 @@ def create_ragged_descriptor(
     shape, strides = list(view.shape), list(view.stride())
     dim = ragged_dim + len(shape) if ragged_dim < 0 else ragged_dim
     if len(shape) > 3 or not 0 <= dim < len(shape) - 1:
-        raise InvalidDescriptor("a ragged tensor has 2 or 3 dimensions, and the last is not ragged")
+        raise InvalidValue("a ragged tensor has 2 or 3 dimensions, and the last is not ragged")
     if shape[dim] > _WINDOW:
-        raise InvalidDescriptor(f"a ragged dimension has at most {_WINDOW} rows")
+        raise InvalidValue(f"a ragged dimension has at most {_WINDOW} rows")
     shape[dim] = _WINDOW
     sliders = [2**64 // _WINDOW - strides[dim], strides[dim]]
     return TensorDescriptor(T, [_WINDOW + 1] * 2 + shape, sliders + strides, [1, 1, *block_shape])

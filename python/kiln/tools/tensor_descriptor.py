@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..errors import InvalidValue
 from ..runtime.tensors import as_tensor, element_bytes, element_name
 
 TYPE_CHECKING = False
@@ -10,13 +11,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class InvalidDescriptor(ValueError, AssertionError):
-    """A descriptor breaks a rule of the copy engine. Code for Triton expects an assertion."""
-
-
 def _require(condition: object, problem: str) -> None:
     if not condition:
-        raise InvalidDescriptor(problem)
+        raise InvalidValue(problem)
 
 
 class TensorDescriptor:

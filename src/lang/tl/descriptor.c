@@ -118,6 +118,7 @@ Object *bind_descriptor(Evaluator *ev, const KernelArgument *described) {
 }
 
 // Returns the offset of room for one more tensor map in each block's global scratch memory.
+// Allocators expect a request for each of `num_ctas` blocks, even where one block does their work.
 static int reserve_scratch(Evaluator *ev) {
   KernelRecord *record = &ev->kernel->record;
   if (!record->scratch_bytes) {
@@ -126,8 +127,10 @@ static int reserve_scratch(Evaluator *ev) {
                          (Parameter){.kind = PARAMETER_SCRATCH}, bytes);
   }
   record->scratch_alignment = TENSOR_MAP_BYTES;
-  record->scratch_bytes += TENSOR_MAP_BYTES;
-  return record->scratch_bytes - TENSOR_MAP_BYTES;
+  int offset = record->scratch_bytes;
+  record->scratch_bytes +=
+      TENSOR_MAP_BYTES * ev->kernel->options.cluster_blocks / record->cluster_blocks;
+  return offset;
 }
 
 Object *make_descriptor(Evaluator *ev, const DescriptorRequest *request) {

@@ -177,11 +177,16 @@ static Object *expand_dims(Evaluator *ev, const Call *call) {
   int axes[MAX_RANK], count = ints_argument(ev, call, 1, axes, MAX_RANK);
   int rank = rank_of(x) + count;
   uint64_t chosen = 0;
+  bool repeats = false;
+  Text listed = {.ctx = ev->ctx};
   for (int i = 0; i < count; i++) {
     int axis = wrap_axis(ev, axes[i], rank);
-    if (chosen >> axis & 1) REJECT(ev, "expand_dims received duplicate axes: %d comes twice", axis);
+    repeats |= chosen >> axis & 1;
     chosen |= UINT64_C(1) << axis;
+    text_printf(&listed, "%s%d", i ? ", " : "", axis);
   }
+  if (repeats)
+    REJECT(ev, "expand_dims received duplicate axes, normalized axes = [%s]", text_string(&listed));
   for (; chosen; chosen &= chosen - 1) x = insert_axis(ev, x, trailing_zeros(chosen));
   return x;
 }

@@ -6,6 +6,7 @@ import os
 import sys
 
 from ... import _kiln, knobs
+from ...errors import InvalidValue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ OPTION_DEFAULTS: dict[str, Any] = {
     "num_stages": 3,
     "num_ctas": 1,
     "maxnreg": None,
+    "arch": None,
     "enable_fp_fusion": True,
     "default_dot_input_precision": None,
     "debug": False,
@@ -61,6 +63,7 @@ class CUDAOptions:
     num_warps: int
     num_stages: int
     num_ctas: int
+    extern_libs: Any
 
     def __init__(self, **given: Any) -> None:
         vars(self).update(OPTION_DEFAULTS, **given)
@@ -68,12 +71,13 @@ class CUDAOptions:
             if not hasattr(getattr(self, name), "__index__"):
                 raise TypeError(f"{name} must be an integer, not {getattr(self, name)!r}")
         if self.num_warps < 1 or self.num_warps & (self.num_warps - 1):
-            raise ValueError(f"num_warps must be a power of 2, not {self.num_warps}")
+            raise InvalidValue(f"num_warps must be a power of 2, not {self.num_warps}")
         if self.num_ctas < 1:
             raise ValueError(f"num_ctas must be positive, not {self.num_ctas}")
         if self.ir_override:
             raise ValueError("ir_override takes Triton's IR, which Kiln does not read")
-        if dict(self.extern_libs or ()).keys() - {"libdevice"}:
+        self.extern_libs = tuple(dict(self.extern_libs or ()).items())
+        if dict(self.extern_libs).keys() - {"libdevice"}:
             raise ValueError("extern_libs takes LLVM bitcode, which Kiln cannot link")
 
     if TYPE_CHECKING:
@@ -116,7 +120,7 @@ class CUDABackend:
             "default_dot_input_precision": knobs.language.fp32_default,
             "ptx_options": knobs.nvidia.ptxas_options,
             "backend_name": self.target.backend,
-            "arch": self.target.name.replace("_", ""),
+            "arch": knobs.runtime.override_arch or self.target.name.replace("_", ""),
             "warp_size": self.target.warp_size,
         }
         given = {

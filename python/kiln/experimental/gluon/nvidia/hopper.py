@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from kiln.errors import InvalidValue
 from kiln.runtime.tensors import as_tensor
 from kiln.tools import tensor_descriptor
 
@@ -26,7 +27,7 @@ class TensorDescriptor(tensor_descriptor.TensorDescriptor):
         padding: str = "zero",
     ) -> None:
         if not isinstance(layout, NVMMASharedLayout):
-            raise tensor_descriptor.InvalidDescriptor("the layout must be an NVMMASharedLayout")
+            raise InvalidValue("the layout must be an NVMMASharedLayout")
         self.layout = layout
         super().__init__(base, shape, strides, block_shape, padding)
 
@@ -64,7 +65,7 @@ class TensorDescriptorIm2Col(TensorDescriptor):
         spatial = len(shape) - 2
         corners = {len(pixel_box_lower_corner), len(pixel_box_upper_corner)}
         if spatial < 1 or corners != {spatial} or len(self.element_strides) != len(shape):
-            raise tensor_descriptor.InvalidDescriptor(
+            raise InvalidValue(
                 "im2col needs 3 to 5 dimensions, an element stride for each, "
                 "and both corners for all but the first and the last"
             )
