@@ -119,7 +119,7 @@ enum { VARIADIC = -1 };
   /* initial...; region 0 takes them and yields (condition, passed...); region 1 takes what was */ \
   /* passed and yields the next round's. The results are the last values passed. */ \
   X(WHILE, "while", VARIADIC, 0) \
-  X(IF,    "if",    1, 0) /* a scalar condition; always two regions */ \
+  X(IF,    "if",    1, 0) /* a scalar; two regions; FLAG_PLANNED: mostly true */ \
   X(YIELD, "yield", VARIADIC, TERMINATOR) /* ends every region */ \
   /* One region for each role, which may use outer scalars, buffers and descriptors. Region 0 */ \
   /* runs on the kernel's own warps, may use outer tiles too, and yields the results. */ \

@@ -187,8 +187,11 @@ Term *arithmetic_term(Lowering *l, Op op, Scalar element, Term *x, Term *y, Term
   return apply(l, (Operation){.op = op, .element = element}, (Inputs){x, y, z});
 }
 
-Term *half_pair_term(Lowering *l, Op op, Scalar element, Term *x, Term *y) {
-  return half_arithmetic(l, (Operation){.op = op, .element = element}, (Inputs){x, y, NULL});
+Term *half_pair_difference(Lowering *l, Mode mode, Term *x, Term *y) {
+  if (mode.scalar == SCALAR_F16 || chip_has(l->chip, FEATURE_BF16_ARITHMETIC))
+    return term_apply(l->thread, T_FSUB, mode, x, y, NULL);
+  return half_arithmetic(l, (Operation){.op = OP_SUB, .element = SCALAR_BF16},
+                         (Inputs){x, y, NULL});
 }
 
 // Tiles.

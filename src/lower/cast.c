@@ -93,11 +93,10 @@ static Pair resize_each(Thread *t, Pair x, Scalar to) {
   return x;
 }
 
-// Two bytes in the halves of a word, under `filler` or over it.
-static Term *spread_bytes(Thread *t, Pair x, int filler, bool filler_is_low) {
-  Term *fill = term_constant(t, 8, (uint64_t)filler);
-  if (filler_is_low) return term_pack(t, TERMS(fill, x.at[0], fill, x.at[1]));
-  return term_pack(t, TERMS(x.at[0], fill, x.at[1], fill));
+// Two bytes at the top of the halves of a word.
+static Term *spread_bytes(Thread *t, Pair x) {
+  Term *zero = term_constant(t, 8, 0);
+  return term_pack(t, TERMS(zero, x.at[0], zero, x.at[1]));
 }
 
 static bool converts_natively(const Lowering *l, Scalar fp8) {
@@ -109,7 +108,7 @@ static bool converts_natively(const Lowering *l, Scalar fp8) {
 // An e4m3 magnitude, one bit down, is an fp16 that is 256 times too small. All ones carry into the
 // bit above, which then completes a NaN.
 static Term *e4m3_to_halves(Thread *t, Pair x) {
-  Term *word = spread_bytes(t, x, 0, true);
+  Term *word = spread_bytes(t, x);
   Term *size = term_with(t, T_AND, term_with(t, T_SHR, word, 1), 0x3F803F80);
   Term *carry = term_with(t, T_AND, term_with(t, T_ADD, size, 0x00800080), 0x40004000);
   Term *small = term_unsigned(t, T_OR, size, term_with(t, T_AND, word, 0x80008000));
@@ -120,7 +119,7 @@ static Term *e4m3_to_halves(Thread *t, Pair x) {
 
 static Pair widen_fp8(Lowering *l, Pair x) {
   Thread *t = l->thread;
-  if (x.type == SCALAR_F8E5M2) return unpack_pair(t, spread_bytes(t, x, 0, true), SCALAR_F16, x);
+  if (x.type == SCALAR_F8E5M2) return unpack_pair(t, spread_bytes(t, x), SCALAR_F16, x);
   if (converts_natively(l, x.type)) return convert_both(t, x, SCALAR_F16, ROUND_DEFAULT);
   if (x.type == SCALAR_F8E4M3) return unpack_pair(t, e4m3_to_halves(t, x), SCALAR_F16, x);
   return (Pair){{decode_fp8(t, x.at[0], x.type), decode_fp8(t, x.at[1], x.type)}, SCALAR_F32};
@@ -186,30 +185,6 @@ static Pair float_to_float(Lowering *l, Pair x, Scalar to, Rounding rounding) {
 
 // Integers.
 
-// A small number in the fraction of a half whose last bit is worth one is that half plus the
-// number. A logic op and a subtraction for two elements beat two conversions several times over.
-static Term *small_integers_to_halves(Lowering *l, Pair x, Scalar to) {
-  Thread *t = l->thread;
-  uint64_t room = low_bits(scalar_info[to].fraction_bits);
-  uint64_t base = encode_float(to, (double)room + 1, ROUND_NEAREST, false);
-  bool is_small =
-      x.at[0]->limit <= room && x.at[1]->limit <= room &&
-      (!scalar_is_signed(x.type) || (is_nonnegative(x.at[0]) && is_nonnegative(x.at[1])));
-  Term *word;
-  if (x.type == SCALAR_I8 && !is_small && to == SCALAR_F16) {
-    word = term_with(t, T_XOR, spread_bytes(t, x, (int)(base >> 8), false), 0x00800080);
-    base += 0x80;
-  } else if (!is_small) {
-    return NULL;
-  } else if (scalar_bits(x.type) == 8) {
-    word = spread_bytes(t, x, (int)(base >> 8), false);
-  } else {
-    word = term_with(t, T_OR, term_pack(t, 2, resize_each(t, x, SCALAR_U16).at),
-                     (int64_t)(base * 0x10001));
-  }
-  return half_pair_term(l, OP_SUB, to, word, term_i32(t, (int64_t)(base * 0x10001)));
-}
-
 static Pair integer_to_float(Lowering *l, Pair x, Scalar to, Rounding rounding) {
   Thread *t = l->thread;
   if (x.type == SCALAR_I1) {
@@ -218,7 +193,7 @@ static Pair integer_to_float(Lowering *l, Pair x, Scalar to, Rounding rounding) 
       x.at[i] = term_select(t, x.at[i], one, term_constant(t, one->bits, 0));
     return (Pair){{x.at[0], x.at[1]}, to};
   }
-  Term *halves = scalar_bits(to) == 16 ? small_integers_to_halves(l, x, to) : NULL;
+  Term *halves = scalar_bits(to) == 16 ? small_integers_to_halves(l, x.at, x.type, to) : NULL;
   if (halves) return unpack_pair(t, halves, to, x);
   // Narrow integers are exact in fp32, and so is every integer that fp16 can hold.
   bool is_exact = scalar_bits(x.type) < 32 || to == SCALAR_F16;

@@ -64,3 +64,12 @@ void shuffle_tuples(const Combining *c, Shuffle kind, Term *lane, int count, Tup
     }
   }
 }
+
+const Node *commuting_node(const Combining *c) {
+  const Region *body = region(c->node, 0);
+  const Node *only = body->first;
+  if (c->width != 1 || only->next != body->last || !has_trait(only, COMMUTES)) return NULL;
+  bool takes_both = operand(only, 0) != operand(only, 1) && operand(only, 0)->region == body &&
+                    operand(only, 1)->region == body;
+  return takes_both && operand(body->last, 0) == result(only, 0) ? only : NULL;
+}

@@ -25,6 +25,8 @@ typedef struct {
 } Combining;
 
 Combining start_combining(Lowering *l, const Node *node);
+// The combiner's one node, if that is all there is and its operands commute.
+const Node *commuting_node(const Combining *c);
 Tuple operand_tuple(const Combining *c, uint32_t reg);
 // The combiner's result; `first` where `second` is padding in every thread.
 Tuple combine_tuples(const Combining *c, Tuple first, Tuple second);

@@ -63,6 +63,7 @@ void lower_if(Lowering *l, const Node *node) {
     return;
   }
   Instr *branch = begin_if(t, condition);
+  branch->likely = node->attributes.flags & FLAG_PLANNED;
   Terms first = flatten_operands(l, lower_region(l, region(node, 0)), 0);
   begin_else(t, branch, first.count, first.items);
   Terms second = flatten_operands(l, lower_region(l, region(node, 1)), 0);
@@ -127,12 +128,6 @@ static void bound_index(const Count *c, Term *index) {
   if (!c->descends && c->start->limit <= largest && c->step->limit <= largest && c->stop->limit)
     bounds.limit = (c->stop->limit < largest ? c->stop->limit : largest) - 1;
   narrow_bounds(index, bounds);
-}
-
-static bool is_uniform(const Value *x) {
-  while (is_tile(x) && x->node && (x->node->op == OP_BROADCAST || x->node->op == OP_RESHAPE))
-    x = operand(x->node, 0);
-  return !is_tile(x) || made_by(x, OP_CONST);
 }
 
 // The node that adds one amount to every element of a carried tile of pointers or integers, if that

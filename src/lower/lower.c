@@ -72,5 +72,6 @@ Thread *lower_kernel(Kernel *kernel, const Target *target, void *target_state) {
   l.block_warp = warp_in_block(&l);
   target->body(&l);
   prune_thread(l.thread);
+  merge_products(l.thread);
   return l.thread;
 }

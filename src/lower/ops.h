@@ -30,8 +30,12 @@ void load_elements(Lowering *l, Transfer transfer, int count, Term **elements);
 void store_elements(Lowering *l, Transfer transfer, int count, Term *const *elements);
 // What an OFFSET node adds to a pointer for this count.
 Term *offset_bytes(Lowering *l, const Node *offset, Term *elements);
-// ADD, SUB or MUL on words that each hold two halves.
-Term *half_pair_term(Lowering *l, Op op, Scalar element, Term *x, Term *y);
+// Of words that each hold two halves.
+Term *half_pair_difference(Lowering *l, Mode mode, Term *x, Term *y);
+// Two integers as such a word, or NULL unless they are known to be small.
+Term *small_integers_to_halves(Lowering *l, Term *const x[2], Scalar from, Scalar to);
+// Is it a scalar, or a tile that has one value everywhere?
+bool is_uniform(const Value *x);
 Term *decode_fp8(Thread *t, Term *x, Scalar format); // to fp32
 Term *encode_fp8(Thread *t, Term *x, Scalar format, Rounding rounding);
 

@@ -10,6 +10,9 @@ enum { CHAIN_BITS = 3 };
 // Halving takes about two shuffles for each result, in place of one for each lane bit.
 enum { MIN_HALVING_LANE_BITS = 3 };
 
+// Scaling an extremum instead of its elements may cost a branch.
+enum { MIN_SCALED_BITS = 3 };
+
 // Is the element in this register real, once the coordinate bits in `cleared` are zero and those in
 // `set` are one?
 static Term *is_real(const Combining *c, uint32_t reg, uint32_t cleared, uint32_t set) {
@@ -44,14 +47,56 @@ static Tuple reduce_registers(const Combining *c, const Bases *inputs, int bits,
   return total;
 }
 
-// The combiner's one node, if that is all there is and its operands commute.
-static const Node *commuting_node(const Combining *c) {
-  const Region *body = region(c->node, 0);
-  const Node *only = body->first;
-  if (c->width != 1 || only->next != body->last || !has_trait(only, COMMUTES)) return NULL;
-  bool takes_both = operand(only, 0) != operand(only, 1) && operand(only, 0)->region == body &&
-                    operand(only, 1)->region == body;
-  return takes_both && operand(body->last, 0) == result(only, 0) ? only : NULL;
+// Gives a total for each register of the result that exists, and returns how many.
+static int reduce_each_result(const Combining *c, const Bases *inputs, Tuple *totals) {
+  int count = 0;
+  EACH_REGISTER (reg, c->l, result(c->node, 0)->type) {
+    totals[count++] =
+        reduce_registers(c, inputs, inputs->count, spread_bits((uint32_t)reg, c->registers));
+  }
+  return count;
+}
+
+// The side of the operand that is a factor common to all elements, if an extremum is taken; or -1.
+static int common_factor(const Combining *c, const Bases *inputs) {
+  const Node *only = commuting_node(c), *product = operand(c->node, 0)->node;
+  if (!only || (only->op != OP_MAX && only->op != OP_MIN) || inputs->count < MIN_SCALED_BITS)
+    return -1;
+  if (!product || product->op != OP_MUL || result(product, 0)->type->element != SCALAR_F32)
+    return -1;
+  if (product->attributes.flags || only->attributes.flags & FLAG_FLUSH ||
+      product->attributes.rounding)
+    return -1;
+  return is_uniform(operand(product, 1)) ? 1 : is_uniform(operand(product, 0)) ? 0 : -1;
+}
+
+// Rounding keeps order, so a positive finite factor can wait until after the extremum. The other
+// uses of the products can then fuse them. Any other factor takes a branch that multiplies first.
+static int reduce_before_scaling(const Combining *c, const Bases *inputs, int side, Tuple *totals) {
+  enum { LARGEST_FP32 = 0x7F7FFFFF };
+  Lowering *l = c->l;
+  Thread *t = l->thread;
+  const Value *scaled = operand(c->node, 0), *plain = operand(scaled->node, 1 - side);
+  Term **products = terms_of(l, scaled), *factor = term_of(l, operand(scaled->node, side));
+  Term *keeps_order = term_with(t, T_LT, term_with(t, T_ADD, factor, -1), LARGEST_FP32);
+  Mode mode = {.scalar = SCALAR_F32, .rounding = ROUND_NEAREST};
+  l->terms[scaled->id] = terms_of(l, plain);
+  int count = reduce_each_result(c, inputs, totals);
+  Term **fast = NEW_ARRAY(l->ctx, Term *, count), **slow = NEW_ARRAY(l->ctx, Term *, count);
+  for (int k = 0; k < count; k++) fast[k] = term_apply(t, T_FMUL, mode, totals[k][0], factor, NULL);
+  if (!term_equals(keeps_order, 1)) {
+    Instr *branch = begin_if(t, keeps_order);
+    begin_else(t, branch, count, fast);
+    Term **again = define_terms(l, scaled);
+    EACH_REGISTER (reg, l, scaled->type)
+      again[reg] = term_apply(t, T_FMUL, mode, terms_of(l, plain)[reg], factor, NULL);
+    reduce_each_result(c, inputs, totals);
+    for (int k = 0; k < count; k++) slow[k] = totals[k][0];
+    fast = end_if(t, branch, slow);
+  }
+  for (int k = 0; k < count; k++) totals[k] = &fast[k];
+  l->terms[scaled->id] = products;
+  return count;
 }
 
 static bool reduce_natively(const Combining *c, const Node *only, int count, Tuple *totals) {
@@ -130,11 +175,9 @@ void lower_reduce(Lowering *l, const Node *node) {
   const Type *type = result(node, 0)->type;
   REQUIRE(l->ctx, node->at, term_count(type) << inputs.count == register_count(c.layout));
   Tuple *totals = NEW_ARRAY(l->ctx, Tuple, term_count(type));
-  int count = 0;
-  EACH_REGISTER (reg, l, type) {
-    totals[count++] =
-        reduce_registers(&c, &inputs, inputs.count, spread_bits((uint32_t)reg, c.registers));
-  }
+  int side = common_factor(&c, &inputs);
+  int count = side < 0 ? reduce_each_result(&c, &inputs, totals)
+                       : reduce_before_scaling(&c, &inputs, side, totals);
   reduce_lanes(&c, count, totals);
   for (int i = 0; i < c.width; i++) {
     Term **terms = define_terms(l, result(node, i));

@@ -2,8 +2,8 @@
 //
 // Neighbours in one thread are scanned in a chain. Above them, each bit of the axis pairs two
 // groups: on the way up their totals are combined, and on the way down the later group learns of
-// the earlier one's total. That takes one shuffle for each lane bit, and no identity. A reverse
-// scan is the same with the later group being the one whose bit is clear.
+// the earlier one's total. That takes one shuffle for each lane bit, and needs no identity. A
+// reverse scan is the same with the later group being the one whose bit is clear.
 #include "lower/combine.h"
 #include "lower/ops.h"
 
@@ -17,6 +17,8 @@ typedef struct {
   Combining c;
   bool is_reverse;
   uint32_t count; // of registers
+  bool commutes;
+  Term *identity; // NULL if none is known
 } Scan;
 
 static Tuple after_carry(const Scan *s, Carry carry, Tuple x) {
@@ -58,8 +60,9 @@ static Carry *carry_over_lanes(const Scan *s, int bit, uint32_t inner, Tuple *to
   shuffle_tuples(c, SHUFFLE_XOR, term_i32(t, c->bits[bit].input), groups, others);
   for (int k = 0; k < groups; k++) {
     uint32_t reg = spread_bits((uint32_t)k, inner);
-    pairs[reg] = combine_tuples(c, select_tuple(c, is_late, others[k], totals[reg]),
-                                select_tuple(c, is_late, totals[reg], others[k]));
+    Term *swaps = s->commutes ? term_bool(t, false) : is_late;
+    pairs[reg] = combine_tuples(c, select_tuple(c, swaps, others[k], totals[reg]),
+                                select_tuple(c, swaps, totals[reg], others[k]));
   }
   Carry *carries = find_carries(s, bit + 1, inner, pairs);
   for (int k = 0; k < groups; k++) {
@@ -76,8 +79,10 @@ static Carry *find_carries(const Scan *s, int bit, uint32_t inner, Tuple *totals
     return s->c.bits[bit].level == LEVEL_LANE ? carry_over_lanes(s, bit, inner, totals)
                                               : carry_over_registers(s, bit, inner, totals);
   Carry *carries = NEW_ARRAY(s->c.l->ctx, Carry, s->count);
+  Tuple nothing =
+      s->identity ? duplicate(s->c.l->ctx, (const void *)&s->identity, sizeof(Term *)) : NULL;
   for (uint32_t reg = 0; reg < s->count; reg++)
-    carries[reg].exists = term_bool(s->c.l->thread, false);
+    carries[reg] = (Carry){term_bool(s->c.l->thread, nothing), nothing};
   return carries;
 }
 
@@ -96,10 +101,22 @@ static Tuple *scan_runs(const Scan *s, const Bases *run, uint32_t inner, Tuple *
   return totals;
 }
 
+// With one, every group has a carry, which spares the selections.
+static Term *identity_of(Thread *t, const Node *only) {
+  if (!only || only->op != OP_ADD || only->attributes.flags || only->attributes.rounding)
+    return NULL;
+  const Type *type = result(only, 0)->type;
+  int bits = element_bits(type);
+  if (is_float(type) && bits == 8) return NULL;
+  return term_constant(t, bits, is_float(type) ? UINT64_C(1) << (bits - 1) : 0);
+}
+
 void lower_scan(Lowering *l, const Node *node) {
   Scan s = {.c = start_combining(l, node), .is_reverse = node->attributes.flags & FLAG_REVERSE};
   REQUIRE(l->ctx, node->at, s.c.bit_count == s.c.layout->dims.bits[node->attributes.axis]);
   s.count = (uint32_t)register_count(s.c.layout);
+  s.commutes = commuting_node(&s.c);
+  s.identity = identity_of(l->thread, commuting_node(&s.c));
   bool is_exclusive = node->attributes.flags & FLAG_EXCLUSIVE;
   Bases run = {0};
   while (!is_exclusive && run.count < s.c.bit_count && s.c.bits[run.count].level == LEVEL_REGISTER)

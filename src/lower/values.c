@@ -6,6 +6,12 @@ void lower_nothing(Lowering *l, const Node *node) {
   (void)node;
 }
 
+bool is_uniform(const Value *x) {
+  while (is_tile(x) && x->node && (x->node->op == OP_BROADCAST || x->node->op == OP_RESHAPE))
+    x = operand(x->node, 0);
+  return !is_tile(x) || made_by(x, OP_CONST);
+}
+
 void lower_same(Lowering *l, const Node *node) {
   l->terms[result(node, 0)->id] = terms_of(l, operand(node, 0));
 }

@@ -39,6 +39,8 @@ typedef struct {
   LIST(Proposal) heap;
   int proposals;
   Map demanded, combined_bits;
+  // By a tile's number of index bits, and by bit: the reductions that combine that bit alone.
+  int exchanges[MAX_INDEX_BITS + 1][MAX_INDEX_BITS];
 } Chooser;
 
 static int loop_depth(const Region *where) {
@@ -122,6 +124,25 @@ static uint32_t *combined_bits(Chooser *c, const Shape *shape) {
   return *slot;
 }
 
+// In a network of exchanges, such as a sort, they cost more than the accesses. So the bits that are
+// exchanged most go to registers, and the least to warps.
+static void favour_exchanges(const Chooser *c, Layout *layout) {
+  enum { MANY_EXCHANGES = 4, MAX_BASES = LEVEL_BLOCK * MAX_INDEX_BITS };
+  const int *exchanges = c->exchanges[index_bits(&layout->dims)];
+  uint32_t sorted[MAX_BASES];
+  int counts[MAX_BASES], count = 0;
+  for (const Bases *bases = layout->level; bases < layout->level + LEVEL_BLOCK; bases++)
+    for (int i = 0; i < bases->count; i++) {
+      int at = count++, own = bases->basis[i] ? exchanges[log2_floor(bases->basis[i])] : 0;
+      for (; at && counts[at - 1] < own; at--)
+        counts[at] = counts[at - 1], sorted[at] = sorted[at - 1];
+      counts[at] = own, sorted[at] = bases->basis[i];
+    }
+  if (!count || counts[0] < MANY_EXCHANGES) return;
+  for (Bases *bases = layout->level + LEVEL_WARP; count; bases--)
+    for (int i = bases->count; i > 0 && count; i--) bases->basis[i - 1] = sorted[--count];
+}
+
 static const Layout *own_wish(Chooser *c, const Node *node, const Value *tile) {
   uint32_t undivided = *combined_bits(c, &tile->type->shape);
   Layout layout;
@@ -129,6 +150,7 @@ static const Layout *own_wish(Chooser *c, const Node *node, const Value *tile) {
   else if (made_by(tile, OP_BUFFER_LOAD))
     layout = buffer_order_layout(c->kernel, tile->node, undivided);
   else layout = row_major_layout(c->kernel, defining_region(tile), tile->type, undivided);
+  favour_exchanges(c, &layout);
   return intern_layout(c->kernel, &layout);
 }
 
@@ -193,7 +215,9 @@ static void survey(Chooser *c, Node *node) {
   if (node->op == OP_REDUCE || node->op == OP_SCAN) {
     const Shape *shape = &operand(node, 0)->type->shape;
     Dims dims = dims_of(shape);
-    *combined_bits(c, shape) |= dim_mask(&dims, node->attributes.axis);
+    uint32_t axis = dim_mask(&dims, node->attributes.axis);
+    *combined_bits(c, shape) |= axis;
+    if (is_power_of_two(axis)) c->exchanges[index_bits(&dims)][log2_floor(axis)]++;
   }
 }
 

@@ -18,6 +18,7 @@ static const Step steps[] = {
     {"offsets", carry_offsets, false}, // leaves addresses free of any layout
     {"accumulators", fuse_accumulators, false},
     {"clean-up", clean_up, false},
+    {"warps", trim_warps, false},
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},
     {"staging", stage_accesses, false},

@@ -66,7 +66,7 @@ static Values carry_cursor(const Prefetch *p, Node *loop, Builder *b, const Valu
   Values cursor = {0}, final = {0};
   for (int i = 0; i < initial->count; i++)
     PUSH(p->kernel->ctx, cursor, add_loop_state(p->kernel, loop, initial->items[i]));
-  Node *branch = build_node(b, OP_IF, OPERANDS(cursor.items[CURSOR_LIVE]));
+  Node *branch = build_planned(b, OP_IF, 0, OPERANDS(cursor.items[CURSOR_LIVE]));
   Builder live = builder_in(b, add_region(p->kernel, branch));
   Builder done = builder_in(b, add_region(p->kernel, branch));
   Values next = issue_copies(p, &live, &cursor);

@@ -28,7 +28,18 @@ static Slice widened_addresses(Kernel *kernel, const Facts *before) {
   return addresses;
 }
 
+// Later steps move a division out of sight of the bounds of its loop.
+static void mark_proven_signs(Kernel *kernel) {
+  const Facts *facts = NULL;
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (!divides_tile(node) || !scalar_is_signed(result(node, 0)->type->element)) continue;
+    if (!facts) facts = find_facts(kernel);
+    if (facts[operand(node, 0)->id].range.low >= 0) node->attributes.flags |= FLAG_NOT_NEGATIVE;
+  }
+}
+
 void assume_signs(Kernel *kernel) {
+  mark_proven_signs(kernel);
   if (!kernel->options.may_assume) return;
   Premises premises = {.kernel = kernel};
   const Facts *before = NULL;

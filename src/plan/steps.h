@@ -4,6 +4,8 @@
 
 #include "ir/build.h"
 
+// Halves the warps of a short kernel that reads little.
+void trim_warps(Kernel *kernel);
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
 void carry_offsets(Kernel *kernel);
 // Makes it a premise that dividends are not negative, where that widens an access.

@@ -5,8 +5,6 @@
 // into another one, so rewriting ends.
 #include "thread/fold.h"
 
-#include <math.h>
-
 __extension__ typedef __int128 Wide;
 __extension__ typedef unsigned __int128 UnsignedWide;
 
@@ -196,6 +194,13 @@ static Term *negate_predicate(Thread *t, const Term *x) {
   return term_apply(t, instr->op == T_LT ? T_LE : T_LT, instr->mode, b, a, NULL);
 }
 
+// x ^ (x ^ z) is z. The XOR is the later term, so it is the second operand.
+static Term *cancel_xor(const Term *x, const Term *y) {
+  for (int i = 0; i < 2 && computed_by(y, T_XOR); i++)
+    if (y->instr->operands[i] == x) return y->instr->operands[1 - i];
+  return NULL;
+}
+
 // OR and XOR. The bits of a constant that the term cannot have are added instead.
 static Term *fold_merge(Thread *t, TermOp op, Term *x, Term *y) {
   Term *rest;
@@ -205,6 +210,8 @@ static Term *fold_merge(Thread *t, TermOp op, Term *x, Term *y) {
   if (is_constant(y) && op == T_OR && !(x->possible & ~y->possible)) return y;
   if (is_constant(y) && has_constant(x, op, &rest, &c))
     return with_bits(t, op, rest, op == T_OR ? c | y->possible : c ^ y->possible);
+  Term *other = op == T_XOR ? cancel_xor(x, y) : NULL;
+  if (other) return other;
   if (x->bits == 1) return op == T_XOR && is_constant(y) ? negate_predicate(t, x) : NULL;
   if (!is_constant(y)) {
     if (has_separate_constant(x, &rest, &c))
@@ -269,32 +276,6 @@ static Term *build_integers(Thread *t, Draft d) {
   if (evaluate(&d, &value)) return term_constant(t, d.bits, value);
   Term *simpler = d.y ? fold_integers(t, &d) : NULL;
   return simpler ? simpler : place_term(t, &d);
-}
-
-// Dividing by a power of two is multiplying by another, unless that one is subnormal.
-static Term *exact_reciprocal(Thread *t, Mode mode, const Term *y) {
-  if (!is_constant(y)) return NULL;
-  Scalar format = (Scalar)mode.scalar;
-  int exponent;
-  double divisor = decode_float(format, y->possible);
-  if (fabs(frexp(divisor, &exponent)) != 0.5) return NULL;
-  if (exponent < 3 - scalar_info[format].bias || exponent > scalar_info[format].bias) return NULL;
-  return term_constant(t, y->bits, encode_float(format, 1 / divisor, ROUND_NEAREST, false));
-}
-
-static Term *build_floats(Thread *t, Draft d) {
-  bool lacks_x = is_undefined(d.x), lacks_y = d.y && is_undefined(d.y);
-  // The halves of a pair do not depend on each other.
-  if (d.op == T_CONVERT && d.y ? lacks_x && lacks_y
-                               : lacks_x || lacks_y || (d.z && is_undefined(d.z)))
-    return term_undefined(t, d.bits);
-  Term *reciprocal = d.op == T_FDIV && d.y ? exact_reciprocal(t, d.mode, d.y) : NULL;
-  if (reciprocal) {
-    d.op = T_FMUL;
-    d.y = reciprocal;
-    d.mode.approximate = false;
-  }
-  return place_term(t, &d);
 }
 
 Term *term_apply(Thread *t, TermOp op, Mode mode, Term *x, Term *y, Term *z) {

@@ -208,6 +208,15 @@ Term *term_pack(Thread *t, int count, Term *const *parts) {
   return join(t, low, term_pack(t, count / 2, parts + count / 2));
 }
 
+Term *term_mask_xor(Thread *t, Term *word, uint32_t mask, uint32_t flipped) {
+  if (!word->instr) return term_with(t, T_XOR, term_with(t, T_AND, word, mask), flipped);
+  return place_term(t, &(Draft){.op = T_MASK_XOR,
+                                .bits = 32,
+                                .x = word,
+                                .y = term_i32(t, mask),
+                                .z = term_i32(t, flipped)});
+}
+
 int pack_words(Thread *t, int count, Term *const *elements, Term **words) {
   if (!count) return 0;
   int bits = max_int(elements[0]->bits, 8), word_count = divide_up(count * bits, 32);

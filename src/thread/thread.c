@@ -131,22 +131,29 @@ static Instr *copy_instr(Thread *t, const Instr *model) {
   return instr;
 }
 
-static void append(Block *block, Instr *instr) {
+void append_instr(Block *block, Instr *instr) {
   *(block->last ? &block->last->next : &block->first) = instr;
   block->last = instr;
 }
 
-// Outside every loop whose terms it does not need. It never leaves a branch, which may be cold.
-// A division stays too, since its divisor may be zero when the loop does not run.
+static bool can_leave(const Block *block) {
+  return block->owner->op == T_LOOP || (block->owner->likely && block == block->owner->blocks[0]);
+}
+
+// Outside every loop whose terms it does not need, unless that means leaving a branch that may be
+// cold. A division stays too, since its divisor may be zero when the loop does not run.
 static Block *home_of(const Thread *t, const Instr *instr) {
   Block *home = t->block;
   if (t->pinned || instr->op == T_DIV || instr->op == T_REM || instr->op == T_COPY) return home;
   int depth = 0;
   for (int i = 0; i < instr->operand_count; i++)
     if (instr->operands[i]->block) depth = max_int(depth, instr->operands[i]->block->depth);
-  while (home->depth > depth && home->owner->op == T_LOOP) home = home->parent;
+  for (const Block *left = home; left->depth > depth && can_leave(left); left = left->parent)
+    if (left->owner->op == T_LOOP) home = left->parent;
   return home;
 }
+
+static bool is_in_scope(const Known *slot) { return slot && slot->term && slot->term->block->open; }
 
 Term *place_term(Thread *t, const Draft *draft) {
   Bounds bounds = bounds_of(draft);
@@ -159,10 +166,10 @@ Term *place_term(Thread *t, const Draft *draft) {
                  .result_count = 1};
   uint64_t key = (uint64_t)draft->number << 8 | draft->op;
   Known *slot = t->pinned ? NULL : find_known(t, &model, draft->bits, key);
-  if (slot && slot->term && slot->term->block->open) return slot->term;
+  if (is_in_scope(slot)) return slot->term;
   Instr *instr = copy_instr(t, &model);
   Block *home = home_of(t, instr);
-  append(home, instr);
+  append_instr(home, instr);
   Term *term = instr->results[0] = new_result(t, instr, home, 0, draft->bits);
   narrow_bounds(term, bounds);
   if (slot) slot->term = term;
@@ -223,10 +230,10 @@ Term **add_vendor(Thread *t, const VendorInstr *v) {
   Known *slot = NULL;
   if (pure) {
     slot = find_known(t, instr, vendor_result_bits(v, 0), hash_bytes(v->text, strlen(v->text)));
-    if (slot->term && slot->term->block->open) return slot->term->instr->results;
+    if (is_in_scope(slot)) return slot->term->instr->results;
   }
   Block *home = pure ? home_of(t, instr) : t->block;
-  append(home, instr);
+  append_instr(home, instr);
   for (int i = 0; i < v->result_count; i++)
     instr->results[i] = new_result(t, instr, home, i, vendor_result_bits(v, i));
   if (slot) slot->term = instr->results[0];
@@ -257,7 +264,7 @@ static void close_block(Thread *t, Term *first, int count, Term *const *others) 
   Instr *yield = copy_instr(t, &(Instr){.op = T_YIELD, .operand_count = skipped + count});
   if (first) yield->operands[0] = first;
   for (int i = 0; i < count; i++) yield->operands[skipped + i] = others[i];
-  append(t->block, yield);
+  append_instr(t->block, yield);
   t->block->open = false;
   t->block = t->block->parent;
 }
@@ -278,7 +285,7 @@ Term **end_if(Thread *t, Instr *branch, Term *const *yielded) {
   if (!branch->blocks[1]) begin_else(t, branch, 0, NULL);
   int count = branch->result_count;
   close_block(t, NULL, count, yielded);
-  append(t->block, branch);
+  append_instr(t->block, branch);
   branch->results = NEW_ARRAY(t->ctx, Term *, count);
   Term **merged = NEW_ARRAY(t->ctx, Term *, count);
   for (int i = 0; i < count; i++) {
@@ -310,6 +317,6 @@ Term **end_loop(Thread *t, Instr *loop, Term *again, Term *const *next) {
   for (int i = 0; i < loop->result_count; i++)
     REQUIRE(t->ctx, t->at, next[i]->bits == loop->results[i]->bits);
   close_block(t, again, loop->result_count, next);
-  append(t->block, loop);
+  append_instr(t->block, loop);
   return loop->results;
 }

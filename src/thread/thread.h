@@ -33,6 +33,7 @@ typedef enum {
   T_FIELD,   // 32 bits to 32: the `mode.source` at bit `number`, extended
   T_CONCAT,  // low half, high half
   T_PERMUTE, // byte i of the result is byte (number >> 4 i & 7) of the two operands
+  T_MASK_XOR, // x & y ^ z, which chips do in one instruction
   T_COPY,    // a constant, in a register
   // The rest is not built by `term_apply`.
   T_VENDOR,
@@ -48,6 +49,7 @@ typedef struct {
   uint8_t rounding;       // a Rounding
   bool paired;            // two elements side by side
   bool flush, approximate, keeps_nan;
+  bool exact; // a promise that the result needs no rounding
 } Mode;
 
 typedef enum {
@@ -107,6 +109,8 @@ struct Instr {
   TermOp op;
   Mode mode;
   bool uniform; // of a branch or loop: all lanes of a warp go the same way
+  bool likely;  // of a branch: its first arm is worth hoisting from
+
   int number;
   int operand_count, result_count;
   Term **operands, **results;
@@ -159,6 +163,14 @@ static inline bool term_equals(const Term *x, uint64_t value) {
 static inline bool computed_by(const Term *x, TermOp op) { return x->instr && x->instr->op == op; }
 static inline bool is_nonnegative(const Term *x) { return x->limit <= low_bits(x->bits - 1); }
 
+// Is `x` the op of some term and a constant? If so, gives the two.
+static inline bool has_constant(const Term *x, TermOp op, Term **rest, uint64_t *constant) {
+  if (!computed_by(x, op) || !is_constant(x->instr->operands[1])) return false;
+  *rest = x->instr->operands[0];
+  *constant = x->instr->operands[1]->possible;
+  return true;
+}
+
 // What is known of a term's value: see Term.
 typedef struct {
   uint64_t possible, limit;
@@ -187,6 +199,7 @@ Term *split_constant(Thread *t, Term *x, int64_t *constant);
 // To any width: extends or truncates. A predicate extends to 0 or 1, and comes from the lowest bit.
 Term *term_resize(Thread *t, Term *x, int bits, bool is_signed);
 Term *term_extract(Thread *t, Term *x, int first_bit, int bits); // aligned to `bits`, 8 or more
+Term *term_mask_xor(Thread *t, Term *word, uint32_t mask, uint32_t flipped);
 // Parts of one width (8 or more) side by side, the first lowest; 64 bits at most.
 Term *term_pack(Thread *t, int count, Term *const *parts);
 // Elements of one width as 32-bit words, a predicate taking a byte; returns how many words. The

@@ -30,8 +30,12 @@ static Object *approximate(Evaluator *ev, const Call *call) {
 static Object *exponential(Evaluator *ev, const Call *call) {
   Object *x = wide_float_argument(ev, call, 0, true);
   if (has_element(x, SCALAR_F64)) return from_library(ev, call);
-  x = tensor_binary(ev, OPERATOR_MUL, x, float_object(ev, M_LOG2E));
-  return elementwise(ev, OP_EXP2, NULL, 1, &x);
+  // The hardware flushes subnormal results. The square root of one is normal, and squaring it takes
+  // fewer instructions than the assembler's own repair.
+  bool squares = ev->kernel->options.fuse_floats;
+  x = tensor_binary(ev, OPERATOR_MUL, x, float_object(ev, squares ? M_LOG2E / 2 : M_LOG2E));
+  x = elementwise(ev, OP_EXP2, &(Attributes){.flags = squares ? FLAG_FLUSH : 0}, 1, &x);
+  return squares ? tensor_binary(ev, OPERATOR_MUL, x, x) : x;
 }
 
 static Object *square_root(Evaluator *ev, const Call *call) {

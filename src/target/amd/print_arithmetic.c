@@ -242,6 +242,7 @@ static Pattern bits_pattern(const Instr *instr) {
   case T_CONCAT:
     return (Pattern){.text = "#a = insertelement <2 x #i> poison, #i #1, i32 0\n#b = insertelement "
                              "<2 x #i> #a, #i #2, i32 1\n#0 = bitcast <2 x #i> #b to #o"};
+  case T_MASK_XOR: return (Pattern){.text = "#a = and i32 #1, #2\n#0 = xor i32 #a, #3"};
   case T_PERMUTE:
     for (int i = 0; i < 4; i++) selector |= (int64_t)(instr->number >> 4 * i & 7) << 8 * i;
     return (Pattern){"#0 = call i32 @llvm.amdgcn.perm(i32 #2, i32 #1, i32 #n)", NULL, selector};

@@ -214,6 +214,7 @@ static void print_bits(PtxPrinter *p, const Instr *instr) {
   case T_EXTRACT: print_pattern(p, instr, extraction(instr), instr->number); break;
   case T_FIELD: print_pattern(p, instr, "prmt.b32 #0, #1, 0, #n", field_selector(instr)); break;
   case T_CONCAT: print_pattern(p, instr, "mov.b#n #0, {#1, #2}", bits); break;
+  case T_MASK_XOR: print_pattern(p, instr, "lop3.b32 #0, #1, #2, #3, 0x6A", 0); break;
   case T_PERMUTE: print_pattern(p, instr, "prmt.b32 #0, #1, #2, #n", instr->number); break;
   default:
     put(p, "mov");
