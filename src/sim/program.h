@@ -114,6 +114,18 @@ typedef enum {
   SPREAD_NEVER,  // every source must be defined
 } Spread;
 
+// What an instruction does to exact integers, where it is one that offsets are made with.
+typedef enum {
+  EXACT_NONE,
+  EXACT_COPY,
+  EXACT_OR,
+  EXACT_ADD,
+  EXACT_SUB,
+  EXACT_MUL,
+  EXACT_MAD,
+  EXACT_SHL
+} Exact;
+
 typedef struct Warp Warp;
 typedef struct Instruction Instruction;
 typedef void Handler(Warp *w, const Instruction *in);
@@ -131,11 +143,13 @@ struct Instruction {
   int mode;           // which of its handler's operations
   unsigned flags;     // the handler's own
   int target;         // of a jump
-  int64_t offsets[3]; // added to each address operand, in order
+  int64_t offsets[4]; // added to each address operand, in order
   const void *detail; // whatever else the handler needs
   bool is_label;      // a jump may land here
   bool is_wgmma;      // its registers stay in use after it
-  bool is_mov;
+  bool is_mov, addresses_memory;
+  bool may_wrap; // it makes a signed 32-bit offset
+  Exact exact;
   const char *opcode, *path;
   int line, column, ptx_line;
 };

@@ -8,30 +8,30 @@ int sim_agent_limit(const Launch *launch) {
          launch->block_count * (launch->warp_count * AGENTS_PER_WARP + MBARRIER_AGENTS_PER_BLOCK);
 }
 
-static Stamp *new_clock(Cluster *cluster) {
+Stamp *sim_new_clock(Cluster *cluster) {
   return sim_allocate(cluster, &cluster->scratch, cluster->launch->max_agents, sizeof(Stamp));
 }
 
 int sim_new_agent(Warp *w, AgentKind kind) {
   Cluster *cluster = w->cluster;
-  if (!cluster->agents) return 0;
+  if (!cluster->agent_kinds) return 0;
   if (cluster->agent_count == cluster->launch->max_agents)
     sim_fault(w, SIM_UNSUPPORTED, "the checker follows copies to at most %d mbarriers in a block",
               MBARRIER_AGENTS_PER_BLOCK);
-  cluster->agents[cluster->agent_count] = (Agent){kind};
+  cluster->agent_kinds[cluster->agent_count] = kind;
   return cluster->agent_count++;
 }
 
 void sim_start_clocks(Cluster *cluster) {
   const Launch *launch = cluster->launch;
-  cluster->agents = sim_allocate(cluster, &cluster->scratch, launch->max_agents, sizeof(Agent));
+  cluster->agent_kinds = sim_allocate(cluster, &cluster->scratch, launch->max_agents, 1);
   cluster->agent_count = 1;
   for (int b = 0; b < launch->block_count; b++)
     for (int i = 0; i < launch->warp_count; i++) {
       Warp *w = &cluster->blocks[b].warps[i];
       w->agent = sim_new_agent(w, AGENT_WARP);
       w->time = 1;
-      w->clock = new_clock(cluster);
+      w->clock = sim_new_clock(cluster);
     }
 }
 
@@ -39,7 +39,7 @@ static uint32_t later(uint32_t a, uint32_t b) { return a > b ? a : b; }
 
 void sim_join(Cluster *cluster, Stamp **into, const Stamp *from) {
   if (!from) return;
-  if (!*into) *into = new_clock(cluster);
+  if (!*into) *into = sim_new_clock(cluster);
   Stamp *clock = *into;
   for (int agent = 0, count = cluster->agent_count; agent < count; agent++) {
     clock[agent].seen = later(clock[agent].seen, from[agent].seen);
@@ -80,7 +80,9 @@ void sim_fence_proxy(Warp *w) {
 Access sim_queued_access(Warp *w, AsyncQueue *queue, AgentKind agent, AccessKind kind) {
   if (!queue->agent) queue->agent = sim_new_agent(w, agent);
   queue->lanes |= w->lanes;
-  return (Access){w, w->clock, queue->agent, queue->time + 1, w->lanes, kind};
+  queue->last = w->at;
+  queue->last_time = queue->time + 1;
+  return (Access){w, w->clock, queue->agent, queue->time + 1, w->lanes, kind, false};
 }
 
 void sim_commit_group(AsyncQueue *queue) {

@@ -22,16 +22,18 @@ typedef enum {
   AGENT_MBARRIER,
   AGENT_WGMMA,
   AGENT_TENSOR_CORE,
+  AGENT_TENSOR_LOAD,
+  AGENT_TENSOR_STORE,
 } AgentKind;
 
-typedef struct Agent {
-  AgentKind kind;
-} Agent;
+// The first entry of a clock is no agent's: see flags.c.
+enum { OTHER_CLUSTERS = 0 };
 
 int sim_agent_limit(const Launch *launch);
 void sim_start_clocks(Cluster *cluster);
 int sim_new_agent(Warp *w, AgentKind kind);
 
+Stamp *sim_new_clock(Cluster *cluster);
 // Merges `from` into `*into`, which is made if need be.
 void sim_join(Cluster *cluster, Stamp **into, const Stamp *from);
 // Keeps in `clock` only what `other` knows too.
@@ -52,10 +54,11 @@ typedef struct {
   uint32_t time;
   uint32_t lanes;
   AccessKind kind;
+  bool may_be_unused; // a load, which can leave a race to be reported when its value is used
 } Access;
 
 static inline Access ordinary_access(Warp *w, AccessKind kind) {
-  return (Access){w, w->clock, w->agent, w->time, w->lanes, kind};
+  return (Access){w, w->clock, w->agent, w->time, w->lanes, kind, false};
 }
 
 // An access that finishes with the queue's open group.
@@ -64,14 +67,26 @@ void sim_commit_group(AsyncQueue *queue);
 // Waits for all but the latest `pending` groups.
 void sim_wait_groups(Warp *w, AsyncQueue *queue, uint64_t pending);
 
+// flags.c
+// The edges that a strong access makes with others to the same bytes.
+void sim_publish(Warp *w, Target target, bool releases);
+void sim_subscribe(Warp *w, Target target, bool acquires);
+// A release that other clusters can acquire.
+void sim_release_to_grid(Warp *w, Stamp **clock);
+uint32_t sim_current_era(Cluster *cluster);
+
 // history.c
 // Checks an access against earlier ones and records it. Call it before storing `stored`, which is
-// NULL for a read.
-void sim_check_access(const Access *access, Target target, uint32_t size, const uint8_t *stored);
+// NULL for a read. Returns false if what it reads is undefined.
+bool sim_check_access(const Access *access, Target target, uint32_t size, const uint8_t *stored);
+// The same for a band of tensor memory.
+void sim_check_tensor_access(const Access *access, Block *block, int lane, int column, int columns);
 
-static inline void observe(const Access *access, Target target, uint32_t size,
+static inline bool observe(const Access *access, Target target, uint32_t size,
                            const uint8_t *stored) {
-  if (access->clock && target.block) sim_check_access(access, target, size, stored);
+  bool is_followed =
+      target.block || (access->warp->cluster->launch->is_strict && !target.undefined);
+  return !access->clock || !is_followed || sim_check_access(access, target, size, stored);
 }
 
 #endif

@@ -2,12 +2,17 @@
 #include "sim/check/undefined.h"
 
 #include "sim/check/flight.h"
+#include "sim/check/overflow.h"
 
 enum { MAX_MOVE_OPERANDS = 8 };
 
 static size_t bytes_of(Operand o) { return (o.bits == 64 ? 2 : 1) * sizeof(Row); }
 
 void sim_report_undefined(Warp *w, unsigned lane, const char *use) {
+  if (w->race && w->undefined_origin == w->race->at) {
+    w->at = w->race->at;
+    sim_fault_with(w, w->race->other, SIM_RACE, "%s", w->race->text);
+  }
   if (!w->undefined_origin)
     sim_fault(w, SIM_UNINITIALIZED, "in lane %u, a value that nothing has written reaches %s", lane,
               use);
@@ -157,6 +162,7 @@ void sim_run_marked(Warp *w, const Instruction *in) {
   if (doubtful) check_guard(w, in, doubtful);
   if (w->lanes) {
     if (!in->is_wgmma) sim_check_flights(w, in);
+    sim_follow_overflow(w, in);
     spread(w, in);
     if (w->flow != FLOW_STALL) in->run(w, in);
   }

@@ -13,10 +13,6 @@ enum { STRONG = 1, ACQUIRES = 2, RELEASES = 4, FIRST_OWN_FLAG = 8 };
 // Takes the semantics and the scope.
 unsigned sim_take_semantics(Decoder *d);
 
-// The edges that a strong access makes with others to the same bytes.
-void sim_publish(Warp *w, Target target, unsigned semantics);
-void sim_subscribe(Warp *w, Target target, unsigned semantics);
-
 // Stores bytes and their undefined bits, which may be NULL for none and must not reach global
 // memory.
 void sim_store(const Access *access, Target target, uint32_t size, const uint8_t *bytes,

@@ -1,45 +1,10 @@
-// atomic.c: atom and red, and the order that strong accesses and fences give.
+// atomic.c: atom and red, and fences.
 //
 // A module with atomics runs on one host thread, so they need no help from the host, and sums of
 // floats come out the same every time.
 #include "sim/check/undefined.h"
 #include "sim/isa/mbarrier.h"
 #include "sim/isa/number.h"
-
-enum { FLAG_BUCKETS = 1024 };
-
-// The clock that releases to one address have left there.
-typedef struct Flag {
-  const uint8_t *bytes;
-  Stamp *clock;
-  struct Flag *next;
-} Flag;
-
-static Flag *find_flag(Cluster *cluster, const uint8_t *bytes, bool makes) {
-  if (!cluster->flags && !makes) return NULL;
-  if (!cluster->flags)
-    cluster->flags = sim_allocate(cluster, &cluster->scratch, FLAG_BUCKETS, sizeof(Flag *));
-  Flag **link = &cluster->flags[(uintptr_t)bytes / 4 % FLAG_BUCKETS];
-  while (*link && (*link)->bytes != bytes) link = &(*link)->next;
-  if (!*link && makes) {
-    *link = sim_allocate(cluster, &cluster->scratch, 1, sizeof(Flag));
-    (*link)->bytes = bytes;
-  }
-  return *link;
-}
-
-void sim_publish(Warp *w, Target target, unsigned semantics) {
-  w->cluster->progressed = true;
-  if (!w->clock || !target.block || !(semantics & RELEASES || w->released)) return;
-  Flag *flag = find_flag(w->cluster, target.bytes, true);
-  if (semantics & RELEASES) sim_release(w, &flag->clock);
-  else sim_join(w->cluster, &flag->clock, w->released);
-}
-
-void sim_subscribe(Warp *w, Target target, unsigned semantics) {
-  const Flag *flag = find_flag(w->cluster, target.bytes, false);
-  if (flag) sim_join(w->cluster, semantics & ACQUIRES ? &w->clock : &w->observed, flag->clock);
-}
 
 static uint64_t reduce_float(AtomicOp op, PtxType type, uint64_t old, uint64_t value,
                              bool flushes) {
@@ -100,14 +65,15 @@ static void run_atomic(Warp *w, const Instruction *in) {
   EACH_LANE (lane, w->lanes) {
     Target target =
         locate(w, lane, address_in(w, 0, 0, lane), (Reach){in->space, size, size, true});
-    if (in->result_count) sim_subscribe(w, target, in->flags);
+    if (in->result_count) sim_subscribe(w, target, in->flags & ACQUIRES);
     Access access = ordinary_access(w, ACCESS_ATOMIC);
     access.lanes = 1u << lane;
     observe(&access, target, size, NULL);
     bool has_changed = false;
     for (int i = 0; i < count; i++) has_changed |= update(w, in, lane, target, i);
+    sim_publish(w, target, in->flags & RELEASES);
     if (has_changed) {
-      sim_publish(w, target, in->flags);
+      w->cluster->progressed = true;
     } else if (in->result_count) {
       sim_poll(w);
       w->cluster->polled_global |= !target.block;
@@ -146,7 +112,7 @@ static void decode_atomic(Decoder *d) {
 static void run_fence(Warp *w, const Instruction *in) {
   if (in->mode) sim_fence_mbarriers(w);
   if (in->flags & ACQUIRES) sim_acquire(w, w->observed);
-  if (in->flags & RELEASES) sim_release(w, &w->released);
+  if (in->flags & RELEASES) sim_release_to_grid(w, &w->released);
 }
 
 static void run_proxy_fence(Warp *w, const Instruction *in) {

@@ -158,6 +158,7 @@ static void decode_cvt(Decoder *d) {
   for (int i = is_packed(to) && !is_packed(from) ? 2 : 1; i > 0; i--)
     sim_require(d, sim_add_sources(d, sim_take_term(d), from, FIT_WIDER) == 1);
   if (!is_float(to) && !is_float(from) && !in->flags) in->spread = SPREAD_MOVE;
+  if (bits_of(to) == 64 && from == PTX_S32 && in->spread == SPREAD_MOVE) in->exact = EXACT_COPY;
   if (is_packed(to)) in->spread = SPREAD_HALVES;
   in->run = choose_handler(in, d->operands);
 }

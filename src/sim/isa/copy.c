@@ -19,6 +19,9 @@ static void run_copy(Warp *w, const Instruction *in) {
     if (limit) {
       Reach reach = {SPACE_GLOBAL, (uint32_t)limit, size, false};
       Target from = locate(w, lane, address_in(w, 1, 1, lane), reach);
+      access.kind = ACCESS_READ;
+      observe(&access, from, (uint32_t)limit, NULL);
+      access.kind = ACCESS_WRITE;
       if (limit == BULK_UNIT) memcpy(bytes, from.bytes, BULK_UNIT);
       else memcpy(bytes, from.bytes, limit);
     }

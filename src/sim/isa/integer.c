@@ -289,6 +289,14 @@ static int first_steering_source(Arithmetic op) {
   return op == DO_SHF || op == DO_BFI || op == DO_PRMT ? 2 : 0;
 }
 
+static Exact exact_form(const Instruction *in) {
+  static const Exact forms[DO_PRMT + 1] = {
+      [DO_ADD] = EXACT_ADD, [DO_SUB] = EXACT_SUB, [DO_MUL] = EXACT_MUL,
+      [DO_MAD] = EXACT_MAD, [DO_SHL] = EXACT_SHL, [DO_OR] = EXACT_OR};
+  bool is_offset = bits_of(in->type) == 64 || in->type == PTX_S32 || in->type == PTX_B32;
+  return is_offset && !(in->flags & ~WIDENS) ? forms[in->mode] : EXACT_NONE;
+}
+
 static void decode_integer(Decoder *d, int source_count) {
   Instruction *in = d->in;
   Arithmetic op = in->mode;
@@ -307,6 +315,7 @@ static void decode_integer(Decoder *d, int source_count) {
                : op == DO_AND ? SPREAD_AND
                : op == DO_OR  ? SPREAD_OR
                               : SPREAD_LANE;
+  in->exact = exact_form(in);
   in->run = choose_handler(in);
 }
 

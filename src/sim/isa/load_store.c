@@ -8,7 +8,7 @@ static uint64_t loaded(const Instruction *in, const uint8_t *bytes, int size) {
 }
 
 static void note_strong_load(Warp *w, Target target) {
-  sim_subscribe(w, target, w->at->flags);
+  sim_subscribe(w, target, w->at->flags & ACQUIRES);
   sim_poll(w);
   w->cluster->polled_global |= !target.block;
 }
@@ -17,17 +17,20 @@ static void run_load(Warp *w, const Instruction *in) {
   int size = bits_of(in->type) / 8, count = in->result_count;
   Reach reach = {in->space, size * count, size * count, false};
   Access access = ordinary_access(w, in->flags & STRONG ? ACCESS_ATOMIC_READ : ACCESS_READ);
+  access.may_be_unused = true;
   EACH_LANE (lane, w->lanes) {
     Target target = locate(w, lane, address_in(w, 0, 0, lane), reach);
     access.lanes = 1u << lane;
     if (in->flags & STRONG) note_strong_load(w, target);
-    observe(&access, target, reach.size, NULL);
+    bool is_sound = observe(&access, target, reach.size, NULL);
     for (int i = 0; i < count; i++)
       write_lane(w, in->operands[i], lane, loaded(in, target.bytes + i * size, size));
-    if (!access.clock || !target.undefined || !any_set(target.undefined, reach.size)) continue;
+    if (is_sound && !(access.clock && target.undefined && any_set(target.undefined, reach.size)))
+      continue;
     w->undefined_origin = in;
     for (int i = 0; i < count; i++)
-      sim_set_undefined(w, in->operands[i], lane, loaded(in, target.undefined + i * size, size));
+      sim_set_undefined(w, in->operands[i], lane,
+                        is_sound ? loaded(in, target.undefined + i * size, size) : UINT64_MAX);
   }
 }
 
@@ -71,7 +74,7 @@ static void run_store(Warp *w, const Instruction *in) {
       store_bytes(undefined + i * size, size, undefined_bits(w, values[i], lane));
     access.lanes = 1u << lane;
     sim_store(&access, target, reach.size, bytes, is_marked ? undefined : NULL);
-    if (in->flags & STRONG) sim_publish(w, target, in->flags);
+    if (in->flags & STRONG) sim_publish(w, target, in->flags & RELEASES);
   }
 }
 

@@ -21,6 +21,11 @@ void sim_multiply_strips(const Strip *a, const Strip *b, int depth, Tile *produc
   multiply(a, b, depth, product);
 }
 
+void sim_negate_strip(Strip *strip, int depth) {
+  for (int k = 0; k < depth; k++)
+    for (int i = 0; i < TILE; i++) strip->values[k][i] = -strip->values[k][i];
+}
+
 SPECIALIZED void widen_as(PtxType type, const uint8_t *bytes, int count, float *values) {
   int size = bits_of(type) / 8;
   for (int at = 0; at < count; at += TILE) {
@@ -63,26 +68,29 @@ static void widen_padded(Factor factor, const uint8_t *bytes, int count, float *
     values[i] = single_value(factor.type, factor.type == PTX_E2M1 ? bytes[i] >> 2 : bytes[i]);
 }
 
+void sim_widen_rows(Factor factor, const uint8_t *bytes, int width, Strip *strip, int first) {
+  bool is_padded = factor.bits == 8 && factor.type >= PTX_E2M1 && factor.type <= PTX_E3M2;
+  float values[TILE * MAX_DEPTH];
+  (is_padded ? widen_padded : widen)(factor, bytes, TILE * width, values);
+  for (int k = 0; k < width; k++)
+    for (int row = 0; row < TILE; row++) strip->values[first + k][row] = values[row * width + k];
+}
+
 // Four lanes hold each row. Successive registers go through the strips, and then deeper.
 void sim_read_fragment(const Warp *w, const Operand *registers, Factor factor, Strip *strips,
                        int strip_count) {
   int width = 4 * 32 / factor.bits;
-  bool is_padded = factor.bits == 8 && factor.type >= PTX_E2M1 && factor.type <= PTX_E3M2;
   for (int s = 0; s < strip_count; s++) strips[s].undefined = 0;
   for (int i = 0; i < strip_count * factor.depth / width; i++) {
     Strip *strip = &strips[i % strip_count];
-    float values[TILE * 32];
-    (is_padded ? widen_padded : widen)(factor, (const uint8_t *)narrow_row(w, registers[i]),
-                                       TILE * width, values);
-    for (int k = 0; k < width; k++)
-      for (int row = 0; row < TILE; row++)
-        strip->values[i / strip_count * width + k][row] = values[row * width + k];
+    sim_widen_rows(factor, (const uint8_t *)narrow_row(w, registers[i]), width, strip,
+                   i / strip_count * width);
     for (int lane = 0; lane < LANES && w->marks[registers[i].row] & ANY_UNDEFINED; lane++)
       strip->undefined |= (undefined_bits(w, registers[i], lane) != 0) << lane / 4;
   }
 }
 
-static uint32_t add_integers(uint32_t old, float product, bool saturates) {
+uint32_t sim_add_integers(uint32_t old, float product, bool saturates) {
   int64_t sum = (int64_t)(int32_t)old + (int32_t)product;
   return (uint32_t)(!saturates        ? sum
                     : sum > INT32_MAX ? INT32_MAX
@@ -150,7 +158,7 @@ void sim_accumulate(Warp *w, Accumulator to, Accumulator from, const Strip *a, c
     for (int column = 0; column < 2; column++) {
       uint32_t old = old_value(w, from, column, lane);
       float value = product.values[lane / 4][lane % 4 * 2 + column];
-      sums[column] = to.type == PTX_S32   ? add_integers(old, value, saturates)
+      sums[column] = to.type == PTX_S32   ? sim_add_integers(old, value, saturates)
                      : to.type == PTX_F16 ? nearest_half(as_float(old) + value)
                                           : result_bits(as_float(old) + value);
     }
@@ -159,8 +167,17 @@ void sim_accumulate(Warp *w, Accumulator to, Accumulator from, const Strip *a, c
   }
 }
 
-// The 16 bytes that are `chunk` along the contiguous dimension and `line` along the other.
-static Target read_chunk(const Access *access, const SharedMatrix *m, int line, int chunk) {
+SharedMatrix sim_shared_matrix(uint64_t descriptor, Block *block, bool is_transposed) {
+  return (SharedMatrix){.block = block,
+                        .start = (descriptor & 0x3FFF) << 4,
+                        .leading = (descriptor >> 16 & 0x3FFF) << 4,
+                        .stride = (descriptor >> 32 & 0x3FFF) << 4,
+                        .base_offset = descriptor >> 49 & 7,
+                        .unit = CHUNK_BYTES,
+                        .is_transposed = is_transposed};
+}
+
+Target sim_read_matrix_chunk(const Access *access, const SharedMatrix *m, int line, int chunk) {
   int per_span = m->span / CHUNK_BYTES, lines = m->unit == CHUNK_BYTES ? TILE : TILE / 2;
   bool swaps_strides = m->is_transposed && per_span == 1;
   uint32_t address = m->start + line % lines * m->span + chunk % per_span * CHUNK_BYTES +
@@ -192,7 +209,7 @@ static void read_strip(const Access *access, const SharedMatrix *m, Factor facto
   float values[TILE * MAX_DEPTH];
   for (int row = 0; row < TILE; row++)
     for (int chunk = 0; chunk < chunks; chunk++) {
-      Target target = read_chunk(access, m, index * TILE + row, chunk);
+      Target target = sim_read_matrix_chunk(access, m, index * TILE + row, chunk);
       memcpy(bytes + (row * chunks + chunk) * CHUNK_BYTES, target.bytes, CHUNK_BYTES);
       int used = CHUNK_BYTES * bits_of(factor.type) / factor.bits;
       strip->undefined |= has_undefined(access, target, used) << row;
@@ -208,8 +225,8 @@ static void read_transposed_strip(const Access *access, const SharedMatrix *m, F
   uint8_t bytes[TILE * MAX_DEPTH];
   for (int k = 0; k < factor.depth; k++)
     for (int at = 0; at < TILE * size; at += step) {
-      Target target =
-          target_at(read_chunk(access, m, k, (start + at) / CHUNK_BYTES), start % CHUNK_BYTES);
+      Target target = target_at(sim_read_matrix_chunk(access, m, k, (start + at) / CHUNK_BYTES),
+                                start % CHUNK_BYTES);
       memcpy(bytes + k * TILE * size + at, target.bytes, step);
       for (int i = 0; i < step && has_undefined(access, target, step); i++)
         strip->undefined |= (target.undefined[i] != 0) << (at + i) / size;

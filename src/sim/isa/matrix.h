@@ -22,11 +22,17 @@ typedef struct {
 
 void sim_multiply_strips(const Strip *a, const Strip *b, int depth, Tile *product);
 
+void sim_negate_strip(Strip *strip, int depth);
+uint32_t sim_add_integers(uint32_t old, float product, bool saturates);
+
 // The type and size of a factor's elements. `bits` exceeds the type's where they are padded.
 typedef struct {
   PtxType type;
   int bits, depth;
 } Factor;
+
+// Widens eight rows of `width` elements, laid out as in registers, into depth `first` onward.
+void sim_widen_rows(Factor factor, const uint8_t *bytes, int width, Strip *strip, int first);
 
 // Reads the registers in which a warp holds `strip_count` strips of a factor.
 void sim_read_fragment(const Warp *w, const Operand *registers, Factor factor, Strip *strips,
@@ -50,6 +56,10 @@ typedef struct {
   bool is_transposed;
 } SharedMatrix;
 
+// The fields that every generation's descriptor shares. The swizzle is left for the caller.
+SharedMatrix sim_shared_matrix(uint64_t descriptor, Block *block, bool is_transposed);
+// The 16 bytes that are `chunk` along the contiguous dimension and `line` along the other.
+Target sim_read_matrix_chunk(const Access *access, const SharedMatrix *matrix, int line, int chunk);
 // Reads `strip_count` strips, from strip `first` on.
 void sim_read_shared_matrix(const Access *access, SharedMatrix matrix, Factor factor, Strip *strips,
                             int first, int strip_count);

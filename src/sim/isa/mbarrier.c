@@ -109,7 +109,7 @@ Access sim_signalling_access(Warp *w, unsigned lane, Mbarrier *m) {
                    "  hint: put fence.mbarrier_init or fence.proxy.async after it",
                    sim_where(m->init).text);
   if (!m->agent) m->agent = sim_new_agent(w, AGENT_MBARRIER);
-  return (Access){w, w->clock, m->agent, ++m->copies, 1u << lane, ACCESS_WRITE};
+  return (Access){w, w->clock, m->agent, ++m->copies, 1u << lane, ACCESS_WRITE, false};
 }
 
 void sim_fence_mbarriers(Warp *w) {

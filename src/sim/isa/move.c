@@ -76,6 +76,7 @@ static void decode_mov(Decoder *d) {
   sim_require(d, results == 1 || sources == 1);
   in->spread = SPREAD_MOVE;
   in->is_mov = true;
+  if (results == sources && bits_of(in->type) >= 32) in->exact = EXACT_COPY;
   in->run = results > 1 ? run_unpack : sources > 1 ? run_pack : run_copy;
 }
 
@@ -92,6 +93,7 @@ static void decode_cvta(Decoder *d) {
   sim_require(d, sim_take(d, "u64"));
   sim_result(d, PTX_U64);
   sim_source(d, PTX_U64);
+  if (in->space == SPACE_GLOBAL) in->exact = EXACT_COPY;
   in->run = in->space == SPACE_GLOBAL ? run_copy : run_cvta;
 }
 

@@ -132,8 +132,11 @@ static void read_chunk(const Walk *walk, RowPart part, int chunk, uint8_t bytes[
 
 static void load_box(Warp *w, unsigned lane, Walk walk, const Delivery *delivery) {
   Reach reach = {SPACE_CLUSTER, CHUNK_BYTES, CHUNK_BYTES, true};
+  Access read = delivery->access;
+  read.kind = ACCESS_READ;
   for (; walk.row < walk.row_count; next_row(&walk)) {
     RowPart part = find_row(w, lane, &walk, false);
+    if (part.end) observe(&read, part.target, part.end - part.first, NULL);
     for (int chunk = 0; chunk < walk.row_chunks; chunk++) {
       uint8_t bytes[CHUNK_BYTES];
       read_chunk(&walk, part, chunk, bytes);

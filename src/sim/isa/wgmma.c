@@ -18,14 +18,9 @@ typedef struct {
 static SharedMatrix read_descriptor(Warp *w, Operand operand, bool is_transposed) {
   static const int spans[] = {16, 128, 64, 32};
   uint64_t bits = sim_uniform(w, operand);
-  return (SharedMatrix){.block = w->block,
-                        .start = (bits & 0x3FFF) << 4,
-                        .leading = (bits >> 16 & 0x3FFF) << 4,
-                        .stride = (bits >> 32 & 0x3FFF) << 4,
-                        .base_offset = bits >> 49 & 7,
-                        .span = spans[bits >> 62],
-                        .unit = 16,
-                        .is_transposed = is_transposed};
+  SharedMatrix matrix = sim_shared_matrix(bits, w->block, is_transposed);
+  matrix.span = spans[bits >> 62];
+  return matrix;
 }
 
 static Access product_access(Warp *w, Warpgroup *group) {
@@ -42,8 +37,7 @@ static void multiply_rows(Warp *w, Warpgroup *group, const Instruction *in, cons
     sim_read_shared_matrix(&access, read_descriptor(w, in->operands[A_AT], wgmma->a_is_transposed),
                            wgmma->a, a, w->index % WARPGROUP_WARPS * 2, 2);
   else sim_read_fragment(w, in->operands + A_AT, wgmma->a, a, 2);
-  for (int i = 0; wgmma->negates && i < 2 * TILE * wgmma->a.depth; i++)
-    a[i % 2].values[i / 2 / TILE][i / 2 % TILE] *= -1;
+  for (int i = 0; i < 2 && wgmma->negates; i++) sim_negate_strip(&a[i], wgmma->a.depth);
   bool adds = sim_uniform(w, in->operands[ADDS_AT]);
   const Operand *registers = in->operands + wgmma->accumulator_at;
   for (int i = 0; i < 2 * wgmma->columns / TILE; i++, registers += in->type == PTX_F16 ? 1 : 2)

@@ -11,7 +11,7 @@ static const Opcode *const families[] = {
     sim_arithmetic_opcodes,  sim_compare_opcodes,  sim_convert_opcodes, sim_move_opcodes,
     sim_warp_opcodes,        sim_memory_opcodes,   sim_atomic_opcodes,  sim_control_opcodes,
     sim_barrier_opcodes,     sim_mbarrier_opcodes, sim_copy_opcodes,    sim_tensor_map_opcodes,
-    sim_matrix_move_opcodes, sim_mma_opcodes,      sim_wgmma_opcodes,
+    sim_matrix_move_opcodes, sim_mma_opcodes,      sim_wgmma_opcodes,   sim_tcgen05_opcodes,
 };
 
 void sim_unsupported(Decoder *d) { fail(d->ctx, NULL, "%s", d->in->opcode); }
@@ -246,6 +246,7 @@ const Term *sim_address(Decoder *d) {
   const Term *term = sim_take_term(d);
   if (term->kind != TERM_ADDRESS || !term->count) malformed(d, "an operand must be an address");
   Term base = term->items[0];
+  d->in->addresses_memory = true;
   d->in->offsets[d->address_count++] = (int64_t)base.value;
   base.value = 0;
   const PtxSymbol *symbol = sim_symbol_of(d, &base);
@@ -320,6 +321,7 @@ void sim_decode_module(PtxSyntax *syntax) {
       in->detail = format_string(&module->ctx, "%s", d->ctx->failure.cause);
       in->count = in->result_count = 0;
       in->spread = SPREAD_NEVER;
+      in->exact = EXACT_NONE;
     }
     in->operands = duplicate(&module->ctx, d->operands, in->count * sizeof(Operand));
   }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sim/check/overflow.h"
 #include "sim/load/syntax.h"
 
 typedef struct {
@@ -13,10 +14,11 @@ typedef struct {
 } Loading;
 
 static void read_module(Context *scratch, void *state) {
-  (void)scratch;
+
   Loading *loading = state;
   sim_parse(&loading->syntax, loading->text, loading->length);
   sim_decode_module(&loading->syntax);
+  sim_find_offsets(scratch, loading->syntax.module, loading->syntax.register_count);
   sim_assign_rows(&loading->syntax);
 }
 

@@ -20,6 +20,13 @@ static void split_index(uint64_t index, const unsigned extents[3], unsigned id[3
   for (int axis = 0; axis < 3; index /= extents[axis++]) id[axis] = index % extents[axis];
 }
 
+void sim_block_id(const Launch *launch, uint64_t cluster, int rank, unsigned id[3]) {
+  unsigned within[3];
+  split_index(cluster, launch->clusters, id);
+  split_index(rank, launch->cluster, within);
+  for (int axis = 0; axis < 3; axis++) id[axis] = id[axis] * launch->cluster[axis] + within[axis];
+}
+
 static uint64_t lane_value(const Warp *w, const Preset *preset, unsigned lane) {
   uint32_t own = 1u << lane;
   unsigned thread[3];
@@ -124,11 +131,11 @@ static void start_block(Cluster *cluster, int rank) {
                    .warps = block->warps,
                    .live_warps = launch->warp_count,
                    .shared = block->shared,
+                   .tensor_memory = block->tensor_memory,
                    .shared_undefined = block->shared + launch->shared_bytes};
   memset(block->shared, GARBAGE, (size_t)launch->shared_bytes * (1 + launch->is_checked));
   split_index(rank, launch->cluster, block->id_in_cluster);
-  for (int axis = 0; axis < 3; axis++)
-    block->id[axis] = cluster->id[axis] * launch->cluster[axis] + block->id_in_cluster[axis];
+  sim_block_id(launch, cluster->index, rank, block->id);
   for (int i = 0; i < launch->warp_count; i++) start_warp(block, i);
 }
 

@@ -189,6 +189,7 @@ bool sim_launch(const SimModule *module, const SimLaunch *request, SimFault *fau
   else if (work_protected(&caller, sim_now() + SOLO_SECONDS)) work_together(&caller);
   free_clusters(caller.resident);
   free_clusters(caller.spare);
+  arena_release(&launch.storage);
   if (caller.has_fault) *fault = caller.fault;
   return !caller.has_fault;
 }

@@ -38,6 +38,9 @@ enum {
   MAX_OPEN_GROUPS = 64
 };
 
+// Every access to tensor memory covers whole bands of lanes.
+enum { TENSOR_LANES = 128, TENSOR_COLUMNS = 512, TENSOR_BAND = 16 };
+
 // What a warp knows of one agent: the last of its steps that are finished, and the last that a
 // proxy fence has covered. A clock is a Stamp for each agent of the cluster.
 typedef struct {
@@ -50,6 +53,8 @@ typedef struct {
   uint32_t time;     // operations that are not yet committed have the next one
   uint32_t finished; // the latest time that has been waited for
   uint32_t lanes;
+  const Instruction *last; // that was issued, and its time
+  uint32_t last_time;
   uint32_t commits;
   uint32_t committed[MAX_OPEN_GROUPS]; // a ring of the latest groups' times
 } AsyncQueue;
@@ -74,6 +79,7 @@ enum {
   MARK_UNDEFINED = 2, // `Warp.undefined` says which bits are
   MARK_IN_FLIGHT = 4, // a wgmma that has not been waited for uses it
   MARK_WATCHED = 8,   // a wgmma names it, and the check is strict
+  MARK_WRAPPED = 16,  // it holds an offset that has overflowed
   ANY_UNDEFINED = MARK_UNWRITTEN | MARK_UNDEFINED,
 };
 
@@ -81,6 +87,13 @@ typedef struct Block Block;
 typedef struct Cluster Cluster;
 typedef struct Worker Worker;
 typedef struct Flight Flight;
+typedef struct Wrap Wrap;
+
+// A race that is reported only if the value that it left is used.
+typedef struct {
+  const Instruction *at, *other;
+  char text[1024];
+} Race;
 
 struct Warp {
   Row *rows;
@@ -112,6 +125,12 @@ struct Warp {
   Stamp *released, *observed; // by its last fence, and by its relaxed reads
   Stamp *clock;
   AsyncQueue copies, bulk_reads, bulk_writes, products;
+  AsyncQueue tensor_moves[2]; // loads and stores
+  Stamp *tensor_clock;
+  Race *race;
+  Wrap **wraps; // for each row
+  const Instruction *wrapped_access, *wrapped_origin;
+  uint32_t wrapped_lanes;
   Flight *flights; // for each row
   uint32_t register_fences;
   int extra_registers;
@@ -152,7 +171,17 @@ struct Block {
   struct Mbarrier *mbarriers;
   Warpgroup warpgroups[MAX_BLOCK_WARPS / WARPGROUP_WARPS];
   int spare_registers;
+  struct TensorMemory *tensor_memory;
+  Cell *tensor_cells;
+  uint32_t tensor_units; // a bit for each 32 columns that are allocated
+  bool has_relinquished;
 };
+
+// A cluster's accesses to global memory from one of its releases to the next.
+typedef struct {
+  uint64_t cluster;
+  uint32_t ticket; // of the release that ended it
+} Era;
 
 // What is the same for every block.
 typedef struct {
@@ -167,6 +196,12 @@ typedef struct {
   bool is_checked, is_strict;
   atomic_uint_fast64_t next_cluster;
   atomic_uint_fast64_t stop_from; // clusters from this one on are abandoned
+
+  // The history of global memory, under the strict check, which runs on one thread.
+  Arena storage;
+  struct Page **pages;
+  Era *eras; // from 1
+  uint32_t *tickets, ticket_count, era_count, era_capacity;
 } Launch;
 
 struct Cluster {
@@ -180,9 +215,10 @@ struct Cluster {
   int live_warps;
   ClusterBarrier barrier;
   int agent_count;
-  struct Agent *agents;
-  struct Flag **flags;
-  uint64_t steps; // turns in which a warp moved on; also the clock that kernels read
+  uint8_t *agent_kinds;
+  Stamp **flags;
+  uint32_t era, ticket; // the open one, if any, and the last drawn
+  uint64_t steps;       // turns in which a warp moved on; also the clock that kernels read
   bool progressed, polled_global; // since the scheduler last looked
   int idle_rounds;
   Cluster *next;
@@ -202,6 +238,7 @@ struct Worker {
 // cluster.c and schedule.c
 void sim_start_cluster(Cluster *cluster, uint64_t index);
 void sim_free_cluster(Cluster *cluster);
+void sim_block_id(const Launch *launch, uint64_t cluster, int rank, unsigned id[3]);
 // Runs clusters until none is left or the time, if not zero, has come.
 void sim_work(Worker *worker, double until);
 double sim_now(void);

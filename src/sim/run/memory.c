@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "sim/check/overflow.h"
+
 static const char *verb(Reach reach) { return reach.writes ? "writes" : "reads"; }
 
 static uint64_t distance(const SimRange *range, uint64_t address) {
@@ -14,6 +16,12 @@ static uint64_t distance(const SimRange *range, uint64_t address) {
 
 static _Noreturn void report_stray(Warp *w, unsigned lane, uint64_t address, Reach reach,
                                    const SimRange *nearest) {
+  const Instruction *overflow = sim_overflow_behind(w, lane);
+  if (overflow)
+    sim_fault_with(w, overflow, SIM_OUT_OF_BOUNDS,
+                   "lane %u %s outside every buffer, because a signed 32-bit offset overflows at "
+                   "%s\n  hint: make the offset in 64 bits",
+                   lane, verb(reach), sim_where(overflow).text);
   if (!nearest || distance(nearest, address) >> 36)
     sim_fault(w, SIM_OUT_OF_BOUNDS,
               "lane %u %s %u bytes at 0x%" PRIx64 ", which is in no argument or registered buffer",

@@ -5,6 +5,7 @@
 // lets the others run, as independent thread scheduling promises.
 #include <limits.h>
 
+#include "sim/check/overflow.h"
 #include "sim/check/undefined.h"
 
 enum { LOOPS_PER_TURN = 256 };
@@ -60,7 +61,8 @@ static uint32_t run_strand(Warp *w, Strand strand, int meeting, int *loops_left)
     const Instruction *in = w->at = &code[pc];
     w->lanes = in->guard.bits ? strand.lanes & read_predicate(w, in->guard) : strand.lanes;
     w->flow = FLOW_ON;
-    if (is_checked && is_marked(w, in)) sim_run_marked(w, in);
+    if (is_checked && (is_marked(w, in) || (in->may_wrap && sim_wraps(w, in))))
+      sim_run_marked(w, in);
     else if (w->lanes) in->run(w, in);
     if (w->flow == FLOW_ON) {
       if (++pc != meeting) continue;
