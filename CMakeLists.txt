@@ -40,6 +40,8 @@ file(GLOB_RECURSE simulator_sources CONFIGURE_DEPENDS src/sim/*.c)
 set_source_files_properties(
   ${simulator_sources} PROPERTIES COMPILE_OPTIONS
                                   "$<$<NOT:$<CONFIG:Debug>>:-O2;-ftree-vectorize;-fno-math-errno>")
+# Products of matrix elements are exact, so fusing them with their sums changes nothing.
+set_property(SOURCE src/sim/isa/matrix.c APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 
 # The functions written in the tile language travel inside libkiln.
 file(GLOB_RECURSE tile_sources CONFIGURE_DEPENDS library/*.py)

@@ -35,12 +35,27 @@ def milliseconds(launch):
     return (time.process_time() - start) * 1e3
 
 
+def mend_interpreter():
+    """Triton 3.6's calls `int` on an array of one element, which newer NumPy refuses."""
+    from triton.runtime import interpreter
+
+    original = interpreter._patch_lang_tensor
+
+    def patch(tensor, scope):
+        original(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    interpreter._patch_lang_tensor = patch
+
+
 def measure(size, words):
     """Under whichever compiler `import triton` gives."""
     sys.path.insert(0, str(Path(__file__).with_name("yardstick")))
     import small
 
     interprets = "TRITON_INTERPRET" in os.environ
+    if interprets:
+        mend_interpreter()
     on = __import__("torch").from_numpy if interprets else np.asarray
     times = {}
     for name, workload in small.WORKLOADS.items():

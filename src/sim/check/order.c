@@ -82,7 +82,7 @@ Access sim_queued_access(Warp *w, AsyncQueue *queue, AgentKind agent, AccessKind
   queue->lanes |= w->lanes;
   queue->last = w->at;
   queue->last_time = queue->time + 1;
-  return (Access){w, w->clock, queue->agent, queue->time + 1, w->lanes, kind, false};
+  return new_access(w, queue->agent, queue->time + 1, kind);
 }
 
 void sim_commit_group(AsyncQueue *queue) {

@@ -47,18 +47,32 @@ void sim_fence_proxy(Warp *w);
 
 typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_ATOMIC, ACCESS_ATOMIC_READ } AccessKind;
 
+// What one instruction does to memory, once. Its lanes and its kind may change as it goes.
 typedef struct {
   Warp *warp; // that issues it
   const Stamp *clock;
+  uint64_t number;
   int agent;
   uint32_t time;
   uint32_t lanes;
   AccessKind kind;
+  bool is_strict;
   bool may_be_unused; // a load, which can leave a race to be reported when its value is used
 } Access;
 
+static inline Access new_access(Warp *w, int agent, uint32_t time, AccessKind kind) {
+  Cluster *cluster = w->cluster;
+  return (Access){w,        w->clock, ++cluster->worker->access_count, agent, time,
+                  w->lanes, kind,     cluster->launch->is_strict,      false};
+}
+
 static inline Access ordinary_access(Warp *w, AccessKind kind) {
-  return (Access){w, w->clock, w->agent, w->time, w->lanes, kind, false};
+  return new_access(w, w->agent, w->time, kind);
+}
+
+// Only the strict check tells a warp's lanes apart, and only in shared memory.
+static inline uint32_t followed_lane(const Access *access) {
+  return access->is_strict && is_power_of_two(access->lanes) ? access->lanes : 0;
 }
 
 // An access that finishes with the queue's open group.
@@ -76,17 +90,28 @@ void sim_release_to_grid(Warp *w, Stamp **clock);
 uint32_t sim_current_era(Cluster *cluster);
 
 // history.c
-// Checks an access against earlier ones and records it. Call it before storing `stored`, which is
-// NULL for a read. Returns false if what it reads is undefined.
-bool sim_check_access(const Access *access, Target target, uint32_t size, const uint8_t *stored);
-// The same for a band of tensor memory.
-void sim_check_tensor_access(const Access *access, Block *block, int lane, int column, int columns);
+// Each checks an access against earlier ones and records it.
+bool sim_check_global(const Access *access, Target target, uint32_t size, const uint8_t *stored);
+void sim_check_shared(const Access *access, Block *block, uint32_t offset, uint32_t size,
+                      const uint8_t *stored);
+// Reads of 16 aligned bytes of shared memory at each offset.
+void sim_check_chunks(const Access *access, Block *block, const uint32_t *offsets, int count);
+// A band of lanes.
+void sim_check_tensor_memory(const Access *access, Block *block, int lane, int column, int columns);
 
+static inline bool is_observed(const Access *access, Target target) {
+  return access->clock && (target.block || (access->is_strict && !target.undefined));
+}
+
+// Call it before storing `stored`, which is NULL for a read. Returns false if what it reads is
+// undefined.
 static inline bool observe(const Access *access, Target target, uint32_t size,
                            const uint8_t *stored) {
-  bool is_followed =
-      target.block || (access->warp->cluster->launch->is_strict && !target.undefined);
-  return !access->clock || !is_followed || sim_check_access(access, target, size, stored);
+  if (!is_observed(access, target)) return true;
+  if (!target.block) return sim_check_global(access, target, size, stored);
+  sim_check_shared(access, target.block, (uint32_t)(target.bytes - target.block->shared), size,
+                   stored);
+  return true;
 }
 
 #endif

@@ -157,7 +157,20 @@ static void spread(Warp *w, const Instruction *in) {
   }
 }
 
+// The commonest reason for a mark, and one that needs no more than its removal.
+static bool only_first_writes(const Warp *w, const Instruction *in) {
+  unsigned marks = w->marks[in->guard.row];
+  for (int i = 0; i < in->count; i++)
+    marks |= w->marks[in->operands[i].row] & (i < in->result_count ? ~MARK_UNWRITTEN : ~0);
+  return !marks && w->lanes == w->live && !(in->may_wrap && sim_wraps(w, in)) && !w->wraps;
+}
+
 void sim_run_marked(Warp *w, const Instruction *in) {
+  if (only_first_writes(w, in)) {
+    for (int i = 0; i < in->result_count; i++) w->marks[in->operands[i].row] = 0;
+    in->run(w, in);
+    return;
+  }
   uint32_t doubtful = undefined_lanes(w, in->guard) & w->present;
   if (doubtful) check_guard(w, in, doubtful);
   if (w->lanes) {

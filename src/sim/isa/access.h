@@ -18,6 +18,12 @@ unsigned sim_take_semantics(Decoder *d);
 void sim_store(const Access *access, Target target, uint32_t size, const uint8_t *bytes,
                const uint8_t *undefined);
 
+// The same for each lane, whose bytes lie at `lane * print->size`.
+void sim_store_lanes(Access *access, const Footprint *print, const uint8_t *bytes,
+                     const uint8_t *undefined);
+// Checks each lane's read, and returns the lanes that a race has left with undefined values.
+uint32_t sim_observe_lanes(Access *access, const Footprint *print);
+
 typedef enum {
   ATOMIC_ADD,
   ATOMIC_MIN,

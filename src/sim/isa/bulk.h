@@ -28,7 +28,9 @@ void sim_finish_delivery(Warp *w, const Delivery *delivery, uint32_t bytes);
 
 // The two ends of a copy to global memory.
 Access sim_bulk_read(Warp *w, unsigned lane);
-void sim_bulk_write(Warp *w, unsigned lane, Target to, Target from, uint32_t size, PtxType type,
+Access sim_bulk_write(Warp *w, unsigned lane);
+// Stores or reduces, as the instruction says.
+void sim_bulk_store(const Access *write, Target to, Target from, uint32_t size, PtxType type,
                     bool flushes);
 
 void sim_run_tensor_load(Warp *w, const Instruction *in);

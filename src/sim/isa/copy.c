@@ -4,29 +4,41 @@
 
 enum { BULK_UNIT = 16 };
 
+// Reads `limit` bytes in each of `lanes`, into slots of the copy's size.
+static void read_source(Access *access, uint32_t lanes, uint32_t limit, uint8_t *bytes) {
+  uint32_t size = (uint32_t)access->warp->at->mode;
+  Footprint from;
+  for (; lanes; lanes &= ~from.lanes) {
+    sim_locate_lanes(access->warp, lanes, 1, 1, (Reach){SPACE_GLOBAL, limit, size, false}, &from);
+    sim_observe_lanes(access, &from);
+    EACH_LANE (lane, from.lanes)
+      copy_bytes(bytes + lane * size, from.first.bytes + from.offsets[lane], limit);
+  }
+}
+
 // `mode` is the size. The last source is how much of it to read, or a predicate for reading none.
 static void run_copy(Warp *w, const Instruction *in) {
-  uint32_t size = (uint32_t)in->mode;
-  Access access = sim_queued_access(w, &w->copies, AGENT_CP_ASYNC, ACCESS_WRITE);
-  EACH_LANE (lane, w->lanes) {
-    uint64_t limit = read_lane(w, in->operands[2], lane);
-    if (in->operands[2].bits == 1) limit = limit ? 0 : size;
+  uint32_t size = (uint32_t)in->mode, whole = 0;
+  Access access = sim_queued_access(w, &w->copies, AGENT_CP_ASYNC, ACCESS_READ);
+  uint8_t bytes[LANES * BULK_UNIT];
+  Operand limits = in->operands[2];
+  if (limits.bits == 1) whole = ~read_predicate(w, limits);
+  else
+    for (int lane = 0; lane < LANES; lane++)
+      whole |= (uint32_t)(narrow_row(w, limits)[lane] == size) << lane;
+  if (w->lanes & ~whole) memset(bytes, 0, sizeof bytes);
+  read_source(&access, w->lanes & whole, size, bytes);
+  EACH_LANE (lane, limits.bits == 1 ? 0 : w->lanes & ~whole) {
+    uint32_t limit = narrow_row(w, limits)[lane];
     if (limit > size)
-      sim_fault(w, SIM_INVALID, "lane %u reads %u bytes for a copy of %u", lane, (unsigned)limit,
-                size);
-    uint8_t bytes[BULK_UNIT] = {0};
-    access.lanes = 1u << lane;
-    if (limit) {
-      Reach reach = {SPACE_GLOBAL, (uint32_t)limit, size, false};
-      Target from = locate(w, lane, address_in(w, 1, 1, lane), reach);
-      access.kind = ACCESS_READ;
-      observe(&access, from, (uint32_t)limit, NULL);
-      access.kind = ACCESS_WRITE;
-      if (limit == BULK_UNIT) memcpy(bytes, from.bytes, BULK_UNIT);
-      else memcpy(bytes, from.bytes, limit);
-    }
-    Target to = locate(w, lane, address_in(w, 0, 0, lane), (Reach){SPACE_SHARED, size, size, true});
-    sim_store(&access, to, size, bytes, NULL);
+      sim_fault(w, SIM_INVALID, "lane %u reads %u bytes for a copy of %u", lane, limit, size);
+    if (limit) read_source(&access, 1u << lane, limit, bytes);
+  }
+  access.kind = ACCESS_WRITE;
+  Footprint to;
+  for (uint32_t left = w->lanes; left; left &= ~to.lanes) {
+    sim_locate_lanes(w, left, 0, 0, (Reach){SPACE_SHARED, size, size, true}, &to);
+    sim_store_lanes(&access, &to, bytes, NULL);
   }
 }
 
@@ -109,28 +121,31 @@ Access sim_bulk_read(Warp *w, unsigned lane) {
   return access;
 }
 
-static void reduce_into(Target to, const uint8_t *from, uint32_t size, AtomicOp op, PtxType type,
-                        bool flushes) {
+static AccessKind kind_of_write(const Warp *w) {
+  return ((const BulkCopy *)w->at->detail)->reduces ? ACCESS_ATOMIC : ACCESS_WRITE;
+}
+
+Access sim_bulk_write(Warp *w, unsigned lane) {
+  Access access = sim_queued_access(w, &w->bulk_writes, AGENT_BULK_WRITE, kind_of_write(w));
+  access.lanes = 1u << lane;
+  return access;
+}
+
+void sim_bulk_store(const Access *write, Target to, Target from, uint32_t size, PtxType type,
+                    bool flushes) {
+  if (write->kind == ACCESS_WRITE) {
+    sim_store(write, to, size, from.bytes, from.undefined);
+    return;
+  }
+  if (write->clock && any_set(from.undefined, size))
+    sim_report_undefined(write->warp, trailing_zeros(write->lanes), "a reduction");
+  observe(write, to, size, NULL);
+  const BulkCopy *copy = write->warp->at->detail;
   int unit = bits_of(type) / 8;
   for (uint32_t at = 0; at < size; at += unit)
     store_bytes(to.bytes + at, unit,
-                sim_reduce(op, type, load_bytes(to.bytes + at, unit), load_bytes(from + at, unit),
-                           flushes));
-}
-
-void sim_bulk_write(Warp *w, unsigned lane, Target to, Target from, uint32_t size, PtxType type,
-                    bool flushes) {
-  const BulkCopy *copy = w->at->detail;
-  Access access = sim_queued_access(w, &w->bulk_writes, AGENT_BULK_WRITE,
-                                    copy->reduces ? ACCESS_ATOMIC : ACCESS_WRITE);
-  access.lanes = 1u << lane;
-  if (!copy->reduces) {
-    sim_store(&access, to, size, from.bytes, from.undefined);
-    return;
-  }
-  if (access.clock && any_set(from.undefined, size)) sim_report_undefined(w, lane, "global memory");
-  observe(&access, to, size, NULL);
-  reduce_into(to, from.bytes, size, copy->op, type, flushes);
+                sim_reduce(copy->op, type, load_bytes(to.bytes + at, unit),
+                           load_bytes(from.bytes + at, unit), flushes));
 }
 
 static Target locate_bulk(Warp *w, unsigned lane, uint64_t address, Space space, bool writes) {
@@ -146,9 +161,9 @@ static void run_bulk_store(Warp *w, const Instruction *in) {
     if (!size) continue;
     Target to = locate_bulk(w, lane, address_in(w, 0, 0, lane), SPACE_GLOBAL, true);
     Target from = locate_bulk(w, lane, address_in(w, 1, 1, lane), SPACE_SHARED, false);
-    Access read = sim_bulk_read(w, lane);
+    Access read = sim_bulk_read(w, lane), write = sim_bulk_write(w, lane);
     observe(&read, from, size, NULL);
-    sim_bulk_write(w, lane, to, from, size, in->type, in->type == PTX_F32);
+    sim_bulk_store(&write, to, from, size, in->type, in->type == PTX_F32);
   }
 }
 
@@ -164,13 +179,8 @@ static void run_bulk_load(Warp *w, const Instruction *in) {
       Access access = deliveries[i].access;
       access.kind = ACCESS_READ;
       observe(&access, from, size, NULL);
-      access.kind = copy->reduces ? ACCESS_ATOMIC : ACCESS_WRITE;
-      if (copy->reduces) {
-        observe(&access, to, size, NULL);
-        reduce_into(to, from.bytes, size, copy->op, in->type, false);
-      } else {
-        sim_store(&access, to, size, from.bytes, from.undefined);
-      }
+      access.kind = kind_of_write(w);
+      sim_bulk_store(&access, to, from, size, in->type, false);
       sim_finish_delivery(w, &deliveries[i], size);
     }
   }
@@ -210,6 +220,7 @@ static void decode_bulk(Decoder *d, bool reduces) {
     copy.op = sim_take_atomic_op(d);
     sim_take(d, "noftz");
     if (!copy.rank) sim_require(d, bits_of(in->type = sim_take_type(d)) >= 16);
+    sim_require(d, copy.rank || copy.from == SPACE_SHARED);
     d->module->runs_in_order |= stores;
   }
   copy.to_source = add_end(d, &copy, copy.to);

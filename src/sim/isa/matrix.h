@@ -31,8 +31,14 @@ typedef struct {
   int bits, depth;
 } Factor;
 
-// Widens eight rows of `width` elements, laid out as in registers, into depth `first` onward.
-void sim_widen_rows(Factor factor, const uint8_t *bytes, int width, Strip *strip, int first);
+// One word from each of eight rows. A padded element has a byte to itself, and one of four bits
+// sits in the middle of it.
+typedef struct {
+  uint32_t rows[TILE];
+} WordColumn;
+
+// Widens columns that each hold `per_word` steps of the depth.
+void sim_widen(Factor factor, const WordColumn *columns, int per_word, Strip *strip);
 
 // Reads the registers in which a warp holds `strip_count` strips of a factor.
 void sim_read_fragment(const Warp *w, const Operand *registers, Factor factor, Strip *strips,
@@ -58,12 +64,14 @@ typedef struct {
 
 // The fields that every generation's descriptor shares. The swizzle is left for the caller.
 SharedMatrix sim_shared_matrix(uint64_t descriptor, Block *block, bool is_transposed);
-// The 16 bytes that are `chunk` along the contiguous dimension and `line` along the other.
-Target sim_read_matrix_chunk(const Access *access, const SharedMatrix *matrix, int line, int chunk);
+// The offset of the 16 bytes that are `chunk` along the contiguous dimension and `line` along the
+// other. Faults if they are outside shared memory.
+uint32_t sim_find_chunk(Warp *w, const SharedMatrix *matrix, int line, int chunk);
 // Reads `strip_count` strips, from strip `first` on.
 void sim_read_shared_matrix(const Access *access, SharedMatrix matrix, Factor factor, Strip *strips,
                             int first, int strip_count);
 
+Factor sim_take_factor(Decoder *d, int depth);
 // Takes a modifier such as m16n8k16.
 void sim_take_shape(Decoder *d, int *m, int *n, int *k);
 

@@ -33,34 +33,44 @@ SPECIALIZED uint32_t gather_word(const Rows *rows, Arrangement how, int index, i
   return word;
 }
 
-static void scatter_word(Rows *rows, Arrangement how, int index, int lane, uint32_t word) {
-  for (int byte = 0; byte < 4; byte++)
-    rows->bytes[place_of(how, index, lane, byte)] = (uint8_t)(word >> 8 * byte);
+SPECIALIZED void scatter_word(Rows *rows, Arrangement how, int index, int lane, uint32_t word) {
+  for (int byte = 0; byte < 4; byte += how == TRANSPOSED ? 2 : 1)
+    store_bytes(rows->bytes + place_of(how, index, lane, byte), how == TRANSPOSED ? 2 : 1,
+                word >> 8 * byte);
 }
 
-static Target locate_row(Warp *w, int row, bool writes) {
-  if (undefined_bits(w, sources_of(w->at)[0], row)) sim_report_undefined(w, row, "an address");
-  Reach reach = {w->at->space, ROW_BYTES, ROW_BYTES, writes};
-  Target target = locate(w, row, address_in(w, 0, 0, row), reach);
-  if (!target.block) sim_fault(w, SIM_OUT_OF_BOUNDS, "a matrix's rows must be in shared memory");
-  return target;
+// Finds the offset of each row in the block's shared memory.
+static void locate_rows(Warp *w, int count, bool writes, uint32_t offsets[MAX_ROWS]) {
+  Operand address = sources_of(w->at)[0];
+  for (int row = 0; row < count && w->marks[address.row]; row++)
+    if (undefined_bits(w, address, row)) sim_report_undefined(w, row, "an address");
+  Footprint print;
+  for (uint32_t left = (uint32_t)low_bits(count); left; left &= ~print.lanes) {
+    sim_locate_lanes(w, left, 0, 0, (Reach){w->at->space, ROW_BYTES, ROW_BYTES, writes}, &print);
+    if (print.first.block != w->block)
+      sim_fault(w, SIM_OUT_OF_BOUNDS, "a matrix's rows must be in the block's shared memory");
+    EACH_LANE (row, print.lanes)
+      offsets[row] = (uint32_t)(print.first.bytes - w->block->shared + print.offsets[row]);
+  }
 }
 
 static void run_load(Warp *w, const Instruction *in) {
   if (!sim_whole_warp(w)) return;
   Access access = ordinary_access(w, ACCESS_READ);
   Rows rows, undefined;
+  uint32_t offsets[MAX_ROWS];
   int row_count = in->result_count * ROWS_PER_REGISTER;
+  locate_rows(w, row_count, false, offsets);
+  if (access.clock) sim_check_chunks(&access, w->block, offsets, row_count);
   for (int row = 0; row < row_count; row++) {
-    Target target = locate_row(w, row, false);
-    observe(&access, target, ROW_BYTES, NULL);
-    memcpy(rows.bytes + row * ROW_BYTES, target.bytes, ROW_BYTES);
-    memcpy(undefined.bytes + row * ROW_BYTES, target.undefined, ROW_BYTES);
+    memcpy(rows.bytes + row * ROW_BYTES, w->block->shared + offsets[row], ROW_BYTES);
+    memcpy(undefined.bytes + row * ROW_BYTES, w->block->shared_undefined + offsets[row], ROW_BYTES);
   }
   for (int i = 0; i < in->result_count; i++) {
     Narrow *row = narrow_row(w, in->operands[i]);
     if (in->mode == PLAIN) memcpy(row, rows.bytes + i * sizeof(Row), sizeof(Row));
     else if (in->mode == TRANSPOSED)
+#pragma GCC unroll 32
       for (int lane = 0; lane < LANES; lane++) row[lane] = gather_word(&rows, TRANSPOSED, i, lane);
     else
       for (int lane = 0; lane < LANES; lane++) row[lane] = gather_word(&rows, in->mode, i, lane);
@@ -78,6 +88,10 @@ static void run_store(Warp *w, const Instruction *in) {
   for (int i = 0; i < in->count - 1; i++) {
     Operand value = in->operands[1 + i];
     if (in->mode == PLAIN) memcpy(rows.bytes + i * sizeof(Row), narrow_row(w, value), sizeof(Row));
+    else if (in->mode == TRANSPOSED)
+#pragma GCC unroll 32
+      for (int lane = 0; lane < LANES; lane++)
+        scatter_word(&rows, TRANSPOSED, i, lane, narrow_row(w, value)[lane]);
     else
       for (int lane = 0; lane < LANES; lane++)
         scatter_word(&rows, in->mode, i, lane, narrow_row(w, value)[lane]);
@@ -85,9 +99,12 @@ static void run_store(Warp *w, const Instruction *in) {
       scatter_word(&undefined, in->mode, i, lane, (uint32_t)undefined_bits(w, value, lane));
   }
   Access access = ordinary_access(w, ACCESS_WRITE);
-  for (int row = 0; row < (in->count - 1) * ROWS_PER_REGISTER; row++)
-    sim_store(&access, locate_row(w, row, true), ROW_BYTES, rows.bytes + row * ROW_BYTES,
-              undefined.bytes + row * ROW_BYTES);
+  uint32_t offsets[MAX_ROWS];
+  int row_count = (in->count - 1) * ROWS_PER_REGISTER;
+  locate_rows(w, row_count, true, offsets);
+  for (int row = 0; row < row_count; row++)
+    sim_store(&access, shared_target(w->block, offsets[row]), ROW_BYTES,
+              rows.bytes + row * ROW_BYTES, undefined.bytes + row * ROW_BYTES);
 }
 
 static void decode_transfer(Decoder *d) {

@@ -109,7 +109,9 @@ Access sim_signalling_access(Warp *w, unsigned lane, Mbarrier *m) {
                    "  hint: put fence.mbarrier_init or fence.proxy.async after it",
                    sim_where(m->init).text);
   if (!m->agent) m->agent = sim_new_agent(w, AGENT_MBARRIER);
-  return (Access){w, w->clock, m->agent, ++m->copies, 1u << lane, ACCESS_WRITE, false};
+  Access access = new_access(w, m->agent, ++m->copies, ACCESS_WRITE);
+  access.lanes = 1u << lane;
+  return access;
 }
 
 void sim_fence_mbarriers(Warp *w) {

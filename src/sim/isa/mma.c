@@ -91,9 +91,9 @@ static void decode_mma(Decoder *d) {
   Mma mma = {.strip_count = m / TILE, .saturates = sim_take(d, "satfinite")};
   in->type = sim_take_type(d);
   for (Factor *factor = &mma.a; factor; factor = factor == &mma.a ? &mma.b : NULL) {
-    PtxType type = sim_take_type(d);
-    *factor = (Factor){type, kind == 0 || kind == 1 ? 8 : bits_of(type), k};
-    sim_require(d, k && k * factor->bits % 128 == 0 && !is_packed(type) && type != PTX_F32);
+    *factor = sim_take_factor(d, k);
+    if (kind == 0 || kind == 1) factor->bits = 8;
+    sim_require(d, k && k * factor->bits % 128 == 0 && factor->type != PTX_F32);
   }
   mma.from_type = sim_take_type(d);
   if (sim_take(d, "block_scale")) {

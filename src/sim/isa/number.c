@@ -1,36 +1,12 @@
-// number.c: rounding to each float format, and the formats of fewer than eight bits.
+// number.c: rounding to each float format.
 #include "sim/isa/number.h"
 
-// Formats with neither infinity nor NaN.
-typedef struct {
-  int exponent_bits, fraction_bits;
-} TinyFormat;
-
-static TinyFormat tiny_format(PtxType type) {
-  return (TinyFormat){type == PTX_E3M2 ? 3 : 2, type == PTX_E2M1 ? 1 : type == PTX_E3M2 ? 2 : 3};
-}
-
-static double tiny_magnitude(TinyFormat format, unsigned code) {
-  int exponent = (int)(code >> format.fraction_bits), bias = (1 << (format.exponent_bits - 1)) - 1;
-  uint64_t fraction = (code & low_bits(format.fraction_bits)) | !!exponent << format.fraction_bits;
-  return (double)(fraction << max_int(exponent, 1)) / (1 << (bias + format.fraction_bits));
-}
-
-double sim_decode_rare(PtxType type, uint64_t code) {
-  if (type == PTX_UE8M0) return (uint8_t)code == 0xFF ? NAN : ldexp(1, (uint8_t)code - 127);
-  if (type == PTX_UE4M3) return decode_float(SCALAR_F8E4M3, code & 0x7F);
-  TinyFormat format = tiny_format(type);
-  int sign_at = format.exponent_bits + format.fraction_bits;
-  double magnitude = tiny_magnitude(format, (unsigned)(code & low_bits(sign_at)));
-  return code >> sign_at & 1 ? -magnitude : magnitude;
-}
-
+// For the formats with neither infinity nor NaN.
 static uint64_t nearest_tiny(PtxType type, double value) {
-  TinyFormat format = tiny_format(type);
-  unsigned largest = (unsigned)low_bits(format.exponent_bits + format.fraction_bits), code = 0;
+  unsigned largest = type == PTX_E2M1 ? 7 : 31, code = 0;
   if (isnan(value)) return largest;
   for (; code < largest; code++) {
-    double middle = (tiny_magnitude(format, code) + tiny_magnitude(format, code + 1)) / 2;
+    double middle = (single_value(type, code) + single_value(type, code + 1)) / 2;
     if (fabs(value) < middle || (fabs(value) == middle && code % 2 == 0)) break;
   }
   return signbit(value) ? code + largest + 1 : code;

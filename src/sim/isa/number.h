@@ -66,9 +66,15 @@ SPECIALIZED uint32_t nearest_bfloat(float value) {
   return choose((bits & NAN_32) > 0x7F800000, NAN_16, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
 }
 
-double sim_decode_rare(PtxType type, uint64_t code);
+// A format that is narrower than a half in both its fields, and has no infinity.
+SPECIALIZED float tiny_value(uint32_t code, int exponent_bits, int fraction_bits) {
+  int sign_at = exponent_bits + fraction_bits;
+  uint32_t half = (code >> sign_at & 1) << 15 | (code & ((1u << sign_at) - 1))
+                                                    << (10 - fraction_bits);
+  return half_value(half) * (float)(1 << (16 - (1 << (exponent_bits - 1))));
+}
 
-// For formats of up to 32 bits. Bits above the code are ignored.
+// For formats of up to 32 bits, of which the last is UE8M0. Bits above the code are ignored.
 SPECIALIZED float single_value(PtxType type, uint32_t code) {
   switch (type) {
   case PTX_F32: return as_float(code);
@@ -77,9 +83,15 @@ SPECIALIZED float single_value(PtxType type, uint32_t code) {
   case PTX_BF16: return as_float(code << 16);
   case PTX_E5M2: return half_value(code << 8);
   case PTX_E4M3:
-    return as_float(choose((code & 0x7F) == 0x7F, NAN_32,
-                           float_bits(half_value((code & 0x80) << 8 | (code & 0x7F) << 7) * 256)));
-  default: return (float)sim_decode_rare(type, code);
+  case PTX_UE4M3:
+    code &= type == PTX_E4M3 ? 0xFF : 0x7F;
+    return as_float(choose((code & 0x7F) == 0x7F, NAN_32, float_bits(tiny_value(code, 4, 3))));
+  case PTX_E3M2: return tiny_value(code, 3, 2);
+  case PTX_E2M3: return tiny_value(code, 2, 3);
+  case PTX_E2M1: return tiny_value(code, 2, 1);
+  default:
+    code &= 0xFF;
+    return as_float(choose(code == 0xFF, NAN_32, choose(code, code << 23, 1u << 22)));
   }
 }
 

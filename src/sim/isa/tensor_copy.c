@@ -6,7 +6,7 @@
 #include "sim/isa/number.h"
 #include "sim/isa/tensor_map.h"
 
-enum { BOX_ALIGNMENT = 128, OUTSIDE_NAN = 0x7FF7, GATHERED_ROWS = 4 };
+enum { BOX_ALIGNMENT = 128, OUTSIDE_NAN = 0x7FF7, GATHERED_ROWS = 4, MAX_ROW_BYTES = 256 * 8 };
 
 typedef struct {
   const BulkCopy *copy;
@@ -98,51 +98,55 @@ static RowPart find_row(Warp *w, unsigned lane, const Walk *walk, bool writes) {
   return part;
 }
 
-static Target locate_chunk(Warp *w, unsigned lane, const Walk *walk, uint64_t box, int chunk,
-                           Reach reach) {
+// Swizzling keeps a row's chunks within the row.
+static Target locate_row(Warp *w, unsigned lane, const Walk *walk, uint64_t box, Space space,
+                         bool writes) {
   if (box % BOX_ALIGNMENT)
     sim_fault(w, SIM_MISALIGNED, "the box is at 0x%x in shared memory, which is no multiple of 128",
               (unsigned)box);
-  uint32_t address = (uint32_t)box + (walk->row * walk->row_chunks + chunk) * CHUNK_BYTES;
-  int unit = walk->map.atomicity ? CHUNK_BYTES * (1 + walk->map.atomicity) : CHUNK_BYTES;
-  return locate(w, lane, swizzled(address, swizzle_span(&walk->map), unit), reach);
+  uint32_t size = walk->row_chunks * CHUNK_BYTES;
+  return locate(w, lane, (uint32_t)box + walk->row * size,
+                (Reach){space, size, CHUNK_BYTES, writes});
 }
 
-static void round_to_tf32(uint8_t bytes[CHUNK_BYTES]) {
-  for (int at = 0; at < CHUNK_BYTES; at += 4) {
+// What to xor with an offset in that row, to find where its bytes are.
+static uint32_t swizzle_of(const Walk *walk, Target row) {
+  int unit = CHUNK_BYTES * (1 + walk->map.atomicity);
+  return swizzled(shared_address(row), swizzle_span(&walk->map), unit) ^ shared_address(row);
+}
+
+static void round_to_tf32(uint8_t *bytes, int size) {
+  for (int at = 0; at < size; at += 4) {
     uint32_t bits = (uint32_t)load_bytes(bytes + at, 4);
     if (isfinite(as_float(bits)))
       store_bytes(bytes + at, 4, (bits + 0xFFF + (bits >> 13 & 1)) & ~0x1FFFu);
   }
 }
 
-static void read_chunk(const Walk *walk, RowPart part, int chunk, uint8_t bytes[CHUNK_BYTES]) {
-  int start = chunk * walk->chunk_bytes;
-  int first = max_int(start, part.first), end = min_int(start + walk->chunk_bytes, part.end);
-  if (end - first == CHUNK_BYTES) {
-    memcpy(bytes, part.target.bytes + first - part.first, CHUNK_BYTES);
-  } else {
-    for (int at = 0; at < CHUNK_BYTES; at += 2)
-      store_bytes(bytes + at, 2, walk->map.fills_nan * OUTSIDE_NAN);
-    if (first < end)
-      memcpy(bytes + first - start, part.target.bytes + first - part.first, end - first);
-  }
-  if (walk->element.type == PTX_TF32) round_to_tf32(bytes);
+// The row as the tensor has it, with the filling for what is outside.
+static const uint8_t *read_row(const Walk *walk, RowPart part, uint8_t room[MAX_ROW_BYTES]) {
+  int size = walk->row_chunks * walk->chunk_bytes;
+  if (part.end - part.first == size && walk->element.type != PTX_TF32) return part.target.bytes;
+  for (int at = 0; at < size; at += 2) store_bytes(room + at, 2, walk->map.fills_nan * OUTSIDE_NAN);
+  if (part.end) memcpy(room + part.first, part.target.bytes, part.end - part.first);
+  if (walk->element.type == PTX_TF32) round_to_tf32(room + part.first, part.end - part.first);
+  return room;
 }
 
 static void load_box(Warp *w, unsigned lane, Walk walk, const Delivery *delivery) {
-  Reach reach = {SPACE_CLUSTER, CHUNK_BYTES, CHUNK_BYTES, true};
   Access read = delivery->access;
   read.kind = ACCESS_READ;
+  uint8_t room[MAX_ROW_BYTES], bytes[MAX_ROW_BYTES];
+  if (walk.chunk_bytes < CHUNK_BYTES) memset(bytes, 0, sizeof bytes);
   for (; walk.row < walk.row_count; next_row(&walk)) {
     RowPart part = find_row(w, lane, &walk, false);
     if (part.end) observe(&read, part.target, part.end - part.first, NULL);
-    for (int chunk = 0; chunk < walk.row_chunks; chunk++) {
-      uint8_t bytes[CHUNK_BYTES];
-      read_chunk(&walk, part, chunk, bytes);
-      Target to = locate_chunk(w, lane, &walk, delivery->address, chunk, reach);
-      sim_store(&delivery->access, to, CHUNK_BYTES, bytes, NULL);
-    }
+    const uint8_t *from = read_row(&walk, part, room);
+    Target to = locate_row(w, lane, &walk, delivery->address, SPACE_CLUSTER, true);
+    for (uint32_t i = 0, swizzle = swizzle_of(&walk, to); i < (uint32_t)walk.row_chunks; i++)
+      copy_bytes(bytes + (i * CHUNK_BYTES ^ swizzle), from + i * walk.chunk_bytes,
+                 walk.chunk_bytes);
+    sim_store(&delivery->access, to, walk.row_chunks * CHUNK_BYTES, bytes, NULL);
   }
   sim_finish_delivery(w, delivery, walk.row_count * walk.row_chunks * walk.chunk_bytes);
 }
@@ -159,21 +163,23 @@ void sim_run_tensor_load(Warp *w, const Instruction *in) {
 
 static void store_box(Warp *w, unsigned lane, Walk walk) {
   uint64_t box = address_in(w, walk.copy->from_source, 1, lane);
-  Reach reach = {SPACE_SHARED, CHUNK_BYTES, CHUNK_BYTES, false};
-  Access read = sim_bulk_read(w, lane);
+  Access read = sim_bulk_read(w, lane), write = sim_bulk_write(w, lane);
   PtxType type = walk.element.type == PTX_TF32 ? PTX_F32 : walk.element.type;
   if (walk.copy->reduces && bits_of(type) < 16)
     sim_fault(w, SIM_INVALID, "a tensor of bytes cannot be reduced into");
+  uint8_t bytes[MAX_ROW_BYTES], undefined[MAX_ROW_BYTES];
   for (; walk.row < walk.row_count; next_row(&walk)) {
     RowPart part = find_row(w, lane, &walk, true);
-    for (int chunk = 0; chunk < walk.row_chunks; chunk++) {
-      Target from = locate_chunk(w, lane, &walk, box, chunk, reach);
-      observe(&read, from, CHUNK_BYTES, NULL);
-      int start = chunk * walk.chunk_bytes, size = min_int(walk.chunk_bytes, part.end - start);
-      if (size > 0)
-        sim_bulk_write(w, lane, target_at(part.target, start), from, size, type,
-                       walk.element.flushes);
+    Target from = locate_row(w, lane, &walk, box, SPACE_SHARED, false);
+    observe(&read, from, walk.row_chunks * CHUNK_BYTES, NULL);
+    if (!part.end) continue;
+    for (uint32_t i = 0, swizzle = swizzle_of(&walk, from); i < (uint32_t)walk.row_chunks; i++) {
+      Target chunk = target_at(from, i * CHUNK_BYTES ^ swizzle);
+      copy_bytes(bytes + i * walk.chunk_bytes, chunk.bytes, walk.chunk_bytes);
+      copy_bytes(undefined + i * walk.chunk_bytes, chunk.undefined, walk.chunk_bytes);
     }
+    sim_bulk_store(&write, part.target, (Target){bytes, undefined, NULL}, part.end, type,
+                   walk.element.flushes);
   }
 }
 

@@ -33,7 +33,7 @@ TensorMap sim_read_tensor_map(Warp *w, unsigned lane, uint64_t address);
 // Where the 16 bytes that would be at `address` go, when rows of `span` bytes are swizzled in units
 // of `unit` bytes.
 static inline uint32_t swizzled(uint32_t address, int span, int unit) {
-  return address ^ (address >> 7) * unit % span;
+  return address ^ ((address >> 7) * unit & (span - 1));
 }
 
 #endif

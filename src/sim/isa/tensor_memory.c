@@ -25,7 +25,7 @@ TensorMemory *sim_touch_tensor_memory(const Access *access, Block *block, Tensor
     sim_fault(access->warp, SIM_MISALIGNED, "lane %d of tensor memory is no multiple of 16",
               at.lane);
   for (int lane = 0; lane < lanes && access->clock; lane += TENSOR_BAND)
-    sim_check_tensor_access(access, block, at.lane + lane, at.column, columns);
+    sim_check_tensor_memory(access, block, at.lane + lane, at.column, columns);
   return block->tensor_memory;
 }
 
@@ -221,9 +221,10 @@ static void copy_in_block(Warp *w, const Instruction *in, unsigned thread, Block
   TensorMemory *memory = sim_touch_tensor_memory(&write, block, at, TENSOR_LANES, in->target);
   for (int lane = 0; lane < TENSOR_LANES; lane++)
     for (int column = 0; column < in->target; column += 4) {
-      Target chunk = sim_read_matrix_chunk(&read, &matrix, copied_row(in->mode, lane), column / 4);
+      uint32_t offset = sim_find_chunk(w, &matrix, copied_row(in->mode, lane), column / 4);
+      Target chunk = shared_target(block, offset);
+      observe(&read, chunk, 16, NULL);
       for (int i = 0; i < 4; i++) {
-
         memory->words[at.column + column + i][lane] = (uint32_t)load_bytes(chunk.bytes + 4 * i, 4);
         memory->defined[at.column + column + i][lane] =
             defined_halves(load_bytes(chunk.undefined + 4 * i, 4));
@@ -269,10 +270,10 @@ static void run_commit(Warp *w, const Instruction *in) {
 static void decode_commit(Decoder *d) {
   sim_take_block_count(d);
   sim_require(d, sim_take(d, "mbarrier::arrive::one") && sim_take(d, "b64"));
-  d->in->space = sim_take_space(d);
+  // Only the low half of a generic address counts, and compilers leave the rest out.
+  sim_take(d, "shared::cluster");
+  d->in->space = SPACE_CLUSTER;
   sim_address(d);
-  // Compilers give a 32-bit address without naming its space.
-  if (d->operands[0].bits == 32) d->in->space = SPACE_CLUSTER;
   if (sim_take(d, "multicast::cluster")) sim_source(d, PTX_B16);
   d->in->run = run_commit;
 }

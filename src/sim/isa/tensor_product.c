@@ -114,15 +114,14 @@ static void read_a_from_tensor_memory(const Job *job, int lane, Strip *strip) {
   lane += at.lane;
   TensorMemory *memory = sim_touch_tensor_memory(
       &job->read, job->block, (TensorAddress){lane & -TENSOR_BAND, at.column}, TENSOR_BAND, WORDS);
-  uint32_t words[TILE][WORDS];
+  WordColumn columns[WORDS];
   strip->undefined = 0;
-  for (int row = 0; row < TILE; row++)
-    for (int i = 0; i < WORDS; i++) {
-      words[row][i] = memory->words[at.column + i][lane + row];
+  for (int i = 0; i < WORDS; i++)
+    for (int row = 0; row < TILE; row++) {
+      columns[i].rows[row] = memory->words[at.column + i][lane + row];
       strip->undefined |= (memory->defined[at.column + i][lane + row] != BOTH_HALVES) << row;
     }
-  sim_widen_rows(job->form.factors[0], (const uint8_t *)words, job->form.factors[0].depth, strip,
-                 0);
+  sim_widen(job->form.factors[0], columns, 32 / job->form.factors[0].bits, strip);
 }
 
 static void read_a(const Job *job, int row, int lane, Strip *strip) {
@@ -137,35 +136,41 @@ static void read_a(const Job *job, int row, int lane, Strip *strip) {
   if (form->negates) sim_negate_strip(strip, form->factors[0].depth);
 }
 
-VECTORIZED static void add_column(const Form *form, uint32_t *words, const float *values,
-                                  bool adds) {
-  uint32_t sums[TILE], kept = -(uint32_t)adds;
-  if (form->type == PTX_F32)
-    for (int i = 0; i < TILE; i++) sums[i] = result_bits(as_float(words[i] & kept) + values[i]);
-  else if (form->type == PTX_F16)
-    for (int i = 0; i < TILE; i++) sums[i] = nearest_half(half_value(words[i] & kept) + values[i]);
-  else
-    for (int i = 0; i < TILE; i++)
-      sums[i] = sim_add_integers(words[i] & kept, values[i], form->saturates);
-  memcpy(words, sums, sizeof sums);
+// `product` is transposed.
+VECTORIZED static void add_tile(const Form *form, uint32_t (*restrict words)[TENSOR_LANES],
+                                int lane, const Tile *restrict product, bool adds) {
+  uint32_t kept = -(uint32_t)adds;
+  for (int n = 0; n < TILE; n++) {
+    uint32_t *sums = words[n] + lane;
+    const float *values = product->values[n];
+    if (form->type == PTX_F32)
+      for (int i = 0; i < TILE; i++) sums[i] = result_bits(as_float(sums[i] & kept) + values[i]);
+    else if (form->type == PTX_F16)
+      for (int i = 0; i < TILE; i++) sums[i] = nearest_half(half_value(sums[i] & kept) + values[i]);
+    else
+      for (int i = 0; i < TILE; i++)
+        sums[i] = sim_add_integers(sums[i] & kept, values[i], form->saturates);
+  }
 }
 
 static void accumulate(const Job *job, TensorAddress at, const Strip *a, const Strip *b,
-                       bool adds) {
+                       int strip_count, bool adds) {
   TensorMemory *memory = job->block->tensor_memory;
-  Tile product;
-  sim_multiply_strips(b, a, job->form.factors[0].depth, &product);
   uint64_t rows = 0; // a byte for each: the halves that this product defines
   for (int i = 0; i < TILE; i++)
     rows |= (uint64_t)(a->undefined >> i & 1       ? 0
                        : job->form.type == PTX_F16 ? LOW_HALF
                                                    : BOTH_HALVES)
             << 8 * i;
-  for (int n = 0; n < TILE; n++) {
-    add_column(&job->form, &memory->words[at.column + n][at.lane], product.values[n], adds);
-    uint8_t *defined = &memory->defined[at.column + n][at.lane];
-    store_bytes(defined, 8,
-                (b->undefined >> n & 1 ? 0 : rows) & (adds ? load_bytes(defined, 8) : UINT64_MAX));
+  for (; strip_count > 0; strip_count--, b++, at.column += TILE) {
+    Tile product;
+    sim_multiply_strips(b, a, job->form.factors[0].depth, &product);
+    add_tile(&job->form, memory->words + at.column, at.lane, &product, adds);
+    for (int n = 0; n < TILE; n++) {
+      uint8_t *defined = &memory->defined[at.column + n][at.lane];
+      uint64_t old = adds ? load_bytes(defined, 8) : UINT64_MAX;
+      store_bytes(defined, 8, b->undefined >> n & 1 ? 0 : rows & old);
+    }
   }
 }
 
@@ -191,8 +196,7 @@ static void multiply_in_block(const Job *job, const Strip *b) {
            &a);
     const Strip *right =
         job->product->scale_count ? scaled : b + (folds && lane >= 64 ? columns / TILE : 0);
-    for (int s = 0; s < columns / TILE; s++)
-      accumulate(job, (TensorAddress){d.lane + lane, d.column + s * TILE}, &a, &right[s], adds);
+    accumulate(job, (TensorAddress){d.lane + lane, d.column}, &a, right, columns / TILE, adds);
   }
 }
 

@@ -104,11 +104,10 @@ static void decode_product(Decoder *d) {
   int m, k;
   sim_take_shape(d, &m, &wgmma.columns, &k);
   in->type = sim_take_type(d);
-  PtxType a_type = sim_take_type(d), b_type = sim_take_type(d);
-  wgmma.a = (Factor){a_type, bits_of(a_type), k};
-  wgmma.b = (Factor){b_type, bits_of(b_type), k};
+  wgmma.a = sim_take_factor(d, k);
+  wgmma.b = sim_take_factor(d, k);
   sim_require(d, m == 64 && wgmma.columns % TILE == 0 && wgmma.columns <= MAX_SIDE && k <= 32 &&
-                     k * wgmma.a.bits == 256 && wgmma.a.bits == wgmma.b.bits);
+                     k >= 8 && k * wgmma.a.bits == 256 && wgmma.a.bits == wgmma.b.bits);
   sim_require(d, in->type == PTX_F32 || in->type == PTX_F16 || in->type == PTX_S32);
   const Term *accumulator = sim_take_term(d), *a = sim_take_term(d);
   sim_steering_source(d, PTX_B64);
@@ -121,7 +120,8 @@ static void decode_product(Decoder *d) {
   sim_require(d, sim_add_results(d, accumulator, PTX_B32, FIT_EXACT) * 64 ==
                      wgmma.columns * bits_of(in->type));
   in->result_count = 0; // the accumulator is read as well
-  for (int side = 0; side < 2 && is_float(a_type); side++) wgmma.negates ^= take_flag(d, 1, -1);
+  for (int side = 0; side < 2 && is_float(wgmma.a.type); side++)
+    wgmma.negates ^= take_flag(d, 1, -1);
   if (wgmma.a.bits == 16) {
     wgmma.a_is_transposed = wgmma.a_is_shared && take_flag(d, 0, 1);
     wgmma.b_is_transposed = take_flag(d, 0, 1);

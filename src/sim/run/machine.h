@@ -14,7 +14,7 @@
 // Loops over lanes are compiled twice where the loader can choose by the host's vector unit.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12 &&          \
     !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define VECTORIZED
 #endif
@@ -157,7 +157,8 @@ typedef struct {
   Stamp *clock;
 } Warpgroup;
 
-typedef struct Cell Cell;
+typedef struct History History;
+typedef struct Archive Archive;
 
 struct Block {
   Cluster *cluster;
@@ -166,13 +167,13 @@ struct Block {
   Warp *warps;
   int live_warps;
   uint8_t *shared, *shared_undefined; // from offset SHARED_START
-  Cell *cells;
+  History **cells;
   Barrier barriers[NAMED_BARRIERS];
   struct Mbarrier *mbarriers;
   Warpgroup warpgroups[MAX_BLOCK_WARPS / WARPGROUP_WARPS];
   int spare_registers;
   struct TensorMemory *tensor_memory;
-  Cell *tensor_cells;
+  History **tensor_cells;
   uint32_t tensor_units; // a bit for each 32 columns that are allocated
   bool has_relinquished;
 };
@@ -200,6 +201,7 @@ typedef struct {
   // The history of global memory, under the strict check, which runs on one thread.
   Arena storage;
   struct Page **pages;
+  Archive *archive;
   Era *eras; // from 1
   uint32_t *tickets, ticket_count, era_count, era_capacity;
 } Launch;
@@ -217,6 +219,7 @@ struct Cluster {
   int agent_count;
   uint8_t *agent_kinds;
   Stamp **flags;
+  Archive *shared_archive, *tensor_archive;
   uint32_t era, ticket; // the open one, if any, and the last drawn
   uint64_t steps;       // turns in which a warp moved on; also the clock that kernels read
   bool progressed, polled_global; // since the scheduler last looked
@@ -233,6 +236,7 @@ struct Worker {
   Cluster *resident, *spare, *current;
   SimRange last_range; // the one that served the last access
   double next_poll;
+  uint64_t access_count;
 };
 
 // cluster.c and schedule.c

@@ -98,3 +98,42 @@ Target sim_locate_slowly(Warp *w, unsigned lane, uint64_t address, Reach reach) 
               verb(reach), address, reach.alignment);
   return target;
 }
+
+// The lanes whose address is aligned, and at most `before` below `origin` or `after` above it.
+VECTORIZED static void measure_lanes(const Warp *w, Operand base, uint64_t added, uint64_t origin,
+                                     uint64_t before, uint64_t after, Reach reach,
+                                     Footprint *print) {
+  uint64_t offsets[LANES + 1], inside = 0, joined = 0;
+  const Row *row = w->rows + base.row;
+  offsets[0] = 0;
+  if (base.bits == 64)
+    for (int i = 0; i < LANES; i++) offsets[i + 1] = read_as(row, 64, i) + added - origin;
+  else
+    for (int i = 0; i < LANES; i++) offsets[i + 1] = (uint32_t)(row->lane[i] + added) - origin;
+  for (uint64_t i = 0; i < LANES; i++) {
+    uint64_t offset = offsets[i + 1];
+    inside |= (uint64_t)((offset + before <= before + after) & !(offset & (reach.alignment - 1)))
+              << i;
+    joined |= (uint64_t)(offset == offsets[i] + reach.size) << i;
+  }
+  memcpy(print->offsets, offsets + 1, sizeof print->offsets);
+  print->lanes &= (uint32_t)inside;
+  print->joined = (uint32_t)joined & print->lanes & print->lanes << 1;
+}
+
+void sim_locate_lanes(Warp *w, uint32_t lanes, int source, int nth, Reach reach, Footprint *print) {
+  unsigned first = (unsigned)trailing_zeros(lanes);
+  uint64_t origin = address_in(w, source, nth, first);
+  Target target = print->first = locate(w, first, origin, reach);
+  const SimRange *range = &w->cluster->worker->last_range;
+  uint64_t before = (uintptr_t)target.bytes - (uintptr_t)range->base, size = range->size;
+  if (target.block)
+    before = target.bytes - target.block->shared, size = w->cluster->launch->shared_bytes;
+  print->size = reach.size;
+  bool is_known = before < size && reach.size <= size - before;
+  print->lanes = is_known ? lanes : 1u << first;
+  print->joined = print->offsets[first] = 0;
+  if (!is_power_of_two(print->lanes))
+    measure_lanes(w, sources_of(w->at)[source], w->at->offsets[nth], origin, before,
+                  size - before - reach.size, reach, print);
+}

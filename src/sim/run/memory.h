@@ -35,7 +35,7 @@ static inline Target shared_target(Block *block, size_t index) {
   return (Target){block->shared + index, block->shared_undefined + index, block};
 }
 
-static inline Target target_at(Target target, size_t offset) {
+static inline Target target_at(Target target, ptrdiff_t offset) {
   return (Target){target.bytes + offset, target.undefined ? target.undefined + offset : NULL,
                   target.block};
 }
@@ -63,6 +63,28 @@ static inline uint64_t address_in(const Warp *w, int source, int nth, unsigned l
   return base.bits == 64 ? address : (uint32_t)address;
 }
 
+// Lanes of one instruction whose bytes lie in one buffer or one block's shared memory.
+typedef struct {
+  uint32_t lanes, size;
+  uint32_t joined; // lanes whose bytes follow those of the lane before
+  Target first;
+  int64_t offsets[LANES]; // from `first`
+} Footprint;
+
+// Locates the first of `lanes`, and as many of the others as lie in the same memory. The address is
+// the one that `address_in` gives for `source` and `nth`.
+void sim_locate_lanes(Warp *w, uint32_t lanes, int source, int nth, Reach reach, Footprint *print);
+
+static inline Target lane_target(const Footprint *print, unsigned lane) {
+  return target_at(print->first, print->offsets[lane]);
+}
+
+// Each run of joined lanes, as its first lane and its length.
+#define EACH_RUN(first, length, lanes, joined)                                                     \
+  EACH_LANE (first, (lanes) & ~(joined))                                                           \
+    for (uint32_t length = 1 + trailing_zeros(~((uint64_t)(joined) >> (first + 1))); length;       \
+         length = 0)
+
 static inline uint32_t shared_address(Target target) {
   return (uint32_t)(target.bytes - target.block->shared) + SHARED_START;
 }
@@ -83,6 +105,15 @@ static inline bool any_set(const uint8_t *bytes, uint32_t size) {
   for (; at + 8 <= size; at += 8) bits |= load_bytes(bytes + at, 8);
   for (; at < size; at++) bits |= bytes[at];
   return bits;
+}
+
+// memcpy, without a call for the sizes that a lane moves.
+SPECIALIZED void copy_bytes(uint8_t *to, const uint8_t *from, uint32_t size) {
+  if (size == 16) memcpy(to, from, 16);
+  else if (size == 4) memcpy(to, from, 4);
+  else if (size == 2) memcpy(to, from, 2);
+  else if (size == 8) memcpy(to, from, 8);
+  else memcpy(to, from, size);
 }
 
 static inline void store_bytes(uint8_t *bytes, int size, uint64_t value) {
