@@ -23,16 +23,23 @@ static const struct {
                            "an atomic's old value goes to the threads that repeat it"},
 };
 
-// What is left if all the kernel's buffers are live at once, and every role converts at once.
-static int scratch_budget(const Kernel *kernel) {
-  int left = kernel->chip->shared_bytes, roles = 1;
-  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
-    if (node->op == OP_ROLES) roles = max_int(roles, node->regions.count);
-    if (node->op != OP_ALLOCATE) continue;
-    const Type *buffer = result(node, 0)->type;
-    left = max_int(left - buffer_bytes(buffer) - buffer_alignment(buffer), 0);
+static int allocated_bytes(const Value *buffer) {
+  return buffer_bytes(buffer->type) + buffer_alignment(buffer->type);
+}
+
+// What is left for a node of the kernel's body if all the buffers in it are live at once, and every
+// role that works on tiles converts at once. Keeps count of the bytes `held` outside it.
+static int scratch_budget(const Kernel *kernel, const Node *outer, int64_t *held) {
+  if (outer->op == OP_ALLOCATE) *held += allocated_bytes(result(outer, 0));
+  if (outer->op == OP_DEALLOCATE && made_by(operand(outer, 0), OP_ALLOCATE))
+    *held -= allocated_bytes(operand(outer, 0));
+  int64_t left = kernel->shared_budget - *held;
+  int roles = 1;
+  for (const Node *node = outer; node != outer->next; node = next_nested(node, kernel->body)) {
+    if (node->op == OP_ROLES && kernel->is_gluon) roles = max_int(roles, node->regions.count);
+    if (node->op == OP_ALLOCATE && node != outer) left -= allocated_bytes(result(node, 0));
   }
-  return min_int(max_int(left / roles, MIN_SCRATCH_BUDGET), MAX_SCRATCH_BUDGET);
+  return min_int(max_int(left > 0 ? (int)left / roles : 0, MIN_SCRATCH_BUDGET), MAX_SCRATCH_BUDGET);
 }
 
 static void expand_node(Expansion *e, Node *node) {
@@ -47,7 +54,9 @@ static void expand_node(Expansion *e, Node *node) {
 }
 
 static void expand_region(Expansion *e, Region *body, const int *uses) {
+  int64_t held = 0;
   EACH_NODE (node, body) {
+    if (!body->owner) e->scratch_budget = scratch_budget(e->kernel, node, &held);
     for (int i = 0; i < node->regions.count; i++) expand_region(e, region(node, i), uses);
     bool is_used = node->results.count && uses[result(node, 0)->id];
     if (expansions[node->op].expand == expand_atomic && !is_used) continue;
@@ -58,7 +67,7 @@ static void expand_region(Expansion *e, Region *body, const int *uses) {
 void expand_kernel(Kernel *kernel) {
   // Stores to a buffer are never dropped, so nothing that is dead may be expanded.
   clean_up(kernel);
-  Expansion e = {.kernel = kernel, .ctx = kernel->ctx, .scratch_budget = scratch_budget(kernel)};
+  Expansion e = {.kernel = kernel, .ctx = kernel->ctx};
   expand_region(&e, kernel->body, count_uses(kernel));
   apply_replacements(kernel->body);
 }

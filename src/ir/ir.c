@@ -10,6 +10,7 @@ Kernel *new_kernel(Context *ctx, const Chip *chip, const Options *options) {
   *kernel = (Kernel){.ctx = ctx, .chip = chip, .options = *options, .body = NEW(ctx, Region)};
   kernel->record.threads = options->warps * chip->warp_size;
   kernel->record.cluster_blocks = 1;
+  kernel->shared_budget = chip->shared_bytes;
   return kernel;
 }
 

@@ -98,6 +98,7 @@ typedef struct {
   const Chip *chip;
   Options options;
   bool is_gluon;
+  int shared_budget; // beyond which fewer blocks would run side by side than `plan` counts on
   Span at;
   Region *body; // argument i is parameter i of the record; promises about it are HINT ops
   KernelRecord record;

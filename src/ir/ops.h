@@ -170,8 +170,10 @@ enum { VARIADIC = -1 };
   /* a, b, acc, each thread holding the whole rows and columns that its results need */ \
   X(SCALAR_DOT, "scalar_dot", 3, 0) \
   /* a (M x K tile or buffer), b (K x N buffer), acc, use_acc?; commits a group. The result may */ \
-  /* only go to another GROUP_MMA, round a loop, or to the wait. */ \
+  /* only go to another GROUP_MMA, through control flow, or to the wait. */ \
   X(GROUP_MMA,  "group_mma",  4, READS_BUFFER | ASYNC_PROXY | IN_FLIGHT | ORDERED) \
+  /* {mode: TurnPart}: the role's warpgroups run the code from TAKE to PASS one after the other */ \
+  X(TURN,       "turn",       0, ORDERED) \
   /* x... {number: groups that may stay pending}: each x again, safe to use if its group is done */ \
   X(GROUP_WAIT, "group_wait", VARIADIC, ORDERED)
 // clang-format on
@@ -210,6 +212,7 @@ typedef enum {
 } Flag;
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;
+typedef enum { TURNS_OPEN, TURN_TAKE, TURN_PASS, TURNS_CLOSE } TurnPart;
 typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } Hint;
 typedef enum { PRECISION_IEEE, PRECISION_TF32 } Precision;
 

@@ -159,15 +159,30 @@ static bool is_open(const Chooser *c, const Node *node) {
          !(node->results.count && c->choice.is_free[result(node, 0)->id]);
 }
 
+// The offered layout, the access's own, or one that coalesces too but leaves each warp its
+// elements.
+static const Layout *cheapest_for_access(Chooser *c, const Node *node, const Layout *offered) {
+  uint32_t within_warps = ~UINT32_C(0);
+  for (int i = 0; i < offered->level[LEVEL_WARP].count; i++)
+    within_warps &= ~offered->level[LEVEL_WARP].basis[i];
+  Layout local = coalesced_layout(c->kernel, node, c->facts, within_warps);
+  const Layout *others[] = {own_wish(c, node, operand(node, 0)), intern_layout(c->kernel, &local)};
+  const Layout *best = offered;
+  int least = access_cost(node, c->facts, offered);
+  for (int i = 0; i < COUNT_OF(others); i++) {
+    int cost = access_cost(node, c->facts, others[i]) +
+               conversion_cost(offered, others[i], accessed_bytes(node));
+    if (cost >= least) continue;
+    best = others[i];
+    least = cost;
+  }
+  return best;
+}
+
 static void offer(Chooser *c, const Node *node, const Layout *offered) {
   if (!offered) return;
-  if (is_tile_access(node) && !c->kernel->is_gluon) {
-    const Layout *own = own_wish(c, node, operand(node, 0));
-    if (access_cost(node, c->facts, own) + conversion_cost(offered, own, accessed_bytes(node)) <
-        access_cost(node, c->facts, offered))
-      offered = own;
-  }
-  settle(c, node, offered);
+  bool may_differ = is_tile_access(node) && !c->kernel->is_gluon;
+  settle(c, node, may_differ ? cheapest_for_access(c, node, offered) : offered);
 }
 
 static void consider(Chooser *c, const Proposal *p) {

@@ -157,7 +157,7 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
   int64_t stage_bytes = 0;
   for (int i = 0; i < p.streams.count; i++)
     stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
-  int fitting = (int)(shared_bytes_left(kernel, loop, loop) / stage_bytes);
+  int fitting = 1 + (int)((kernel->chip->shared_bytes - shared_demand(loop, loop)) / stage_bytes);
   bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
   p.depth = min_int(max_int(stages_of(kernel, loop), overlaps ? 3 : 2), fitting);
   if (p.depth < 2) {

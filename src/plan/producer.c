@@ -6,27 +6,9 @@
 // same order, and meet only at its barriers: `full` when a slot has landed, `empty` when it is
 // free.
 #include "analysis/alias.h"
-#include "base/bits.h"
+#include "plan/rings.h"
 #include "plan/slice.h"
 #include "plan/steps.h"
-#include "plan/streams.h"
-
-enum { MAX_DEPTH = 8, PRODUCER_REGISTERS = 40 };
-
-// Loops that follow one another share a ring, if their tiles are alike.
-typedef struct {
-  Streams pattern;
-  Values buffers;
-  Value *full, *empty;
-} Ring;
-
-// Streams of one loop that are finished with at the same point, and so share barriers.
-typedef struct {
-  Streams streams;
-  Node *loop;
-  int ring;
-  bool overlaps;
-} Channel;
 
 typedef struct {
   Value *slot, *phase;
@@ -34,91 +16,94 @@ typedef struct {
 
 typedef struct {
   Kernel *kernel;
-  Node *first; // the roles take over the kernel from here on
-  LIST(Channel) channels;
-  LIST(Ring) rings;
-  int depth;
-  Map twins; // each consumer node to the producer's copy of it
+  Supply supply;
+  Node *first, *last; // the roles take over this much of the kernel's body
+  Slice slice;        // the producer's part of it
+  Occupancy occupancy;
+  Map copies; // the channels' loads
+  Map twins;  // each consumer node to the producer's copy of it
 } Split;
 
-static int channel_bytes(const Streams *streams, bool with_padding) {
-  int bytes = 0;
-  for (int i = 0; i < streams->count; i++) {
-    const Type *type = streams->items[i].buffer->type;
-    bytes +=
-        with_padding ? buffer_bytes(type) : (int)shape_elements(&type->shape) * element_bytes(type);
+#define EACH_CHANNEL(c, s)                                                                         \
+  for (const Channel *c = (s)->supply.channels.items;                                              \
+       (c) < (s)->supply.channels.items + (s)->supply.channels.count; (c)++)
+
+static bool is_supplied(const Split *s, const Node *node) {
+  return map_get(&s->copies, &node, sizeof node);
+}
+
+static Node *outermost(Node *node) {
+  while (node->parent->owner) node = node->parent->owner;
+  return node;
+}
+
+static bool precedes(const Node *node, const Node *other) {
+  while (node && node != other) node = node->next;
+  return node;
+}
+
+static void cover(Split *s, Node *node) {
+  node = outermost(node);
+  if (!s->first || precedes(node, s->first)) s->first = node;
+  if (!s->last || precedes(s->last, node)) s->last = node;
+}
+
+static bool is_covered(const Split *s, const Value *value) {
+  const Node *maker = value->node;
+  return maker && !maker->parent->owner && precedes(s->first, maker) && precedes(maker, s->last);
+}
+
+// What follows the last ring's use runs after the roles, where it can have the rings' memory. Only
+// tiles and scalars can be handed on to it.
+static void find_extent(Split *s) {
+  EACH_CHANNEL(c, s) {
+    for (const Stream *stream = c->streams.items; stream < c->streams.items + c->streams.count;
+         stream++) {
+      cover(s, stream->buffer->node);
+      cover(s, stream->last_reader->op == OP_YIELD ? stream->copy : stream->last_reader);
+      *map_slot(s->kernel->ctx, &s->copies, &stream->copy, sizeof stream->copy) = s;
+    }
   }
-  return bytes;
+  for (Node *node = s->last->next; node; node = next_nested(node, s->kernel->body))
+    for (int i = 0; i < node->operands.count; i++) {
+      const Value *used = operand(node, i);
+      bool is_pending = node->op == OP_GROUP_WAIT || made_by(used, OP_GROUP_MMA);
+      if (used && (used->type->kind != TYPE_TILE || is_pending) && is_covered(s, used))
+        cover(s, node);
+    }
 }
 
-static bool can_share(const Split *s, const Channel *channel, int ring) {
-  const Streams *pattern = &s->rings.items[ring].pattern;
-  if (pattern->count != channel->streams.count) return false;
-  for (int i = 0; i < pattern->count; i++)
-    if (pattern->items[i].buffer->type != channel->streams.items[i].buffer->type) return false;
-  for (const Channel *other = s->channels.items; other < channel; other++)
-    if (other->ring == ring && is_inside(region(channel->loop, 0), other->loop)) return false;
-  return true;
-}
-
-static void add_channels(Split *s, Node *loop) {
-  Context *ctx = s->kernel->ctx;
-  Streams streams = find_streams(s->kernel, region(loop, 0), OP_TMA_LOAD);
-  if (!streams.count) return;
-  bool overlaps = can_overlap_trips(s->kernel, loop, &streams);
-  int first = s->channels.count;
-  for (int i = 0; i < streams.count; i++) {
-    Stream stream = streams.items[i];
-    bool joins = i && (overlaps || stream.last_reader == streams.items[i - 1].last_reader);
-    if (!joins) PUSH(ctx, s->channels, (Channel){.loop = loop, .overlaps = overlaps});
-    PUSH(ctx, s->channels.items[s->channels.count - 1].streams, stream);
-  }
-  for (Channel *c = s->channels.items + first; c < s->channels.items + s->channels.count; c++) {
-    while (c->ring < s->rings.count && !can_share(s, c, c->ring)) c->ring++;
-    if (c->ring == s->rings.count) PUSH(ctx, s->rings, (Ring){.pattern = c->streams});
-  }
-}
-
-static bool is_in_while(const Node *node) {
-  for (; node; node = node->parent->owner)
-    if (node->op == OP_WHILE) return true;
-  return false;
-}
-
-static Slice producer_slice(const Split *s) {
-  Slice slice = slice_from(s->kernel->ctx, s->first);
-  for (const Channel *c = s->channels.items; c < s->channels.items + s->channels.count; c++)
+static void find_slice(Split *s) {
+  s->slice = slice_from(s->kernel->ctx, s->first);
+  EACH_CHANNEL(c, s) {
     for (int i = 0; i < c->streams.count; i++) {
       const Node *copy = c->streams.items[i].copy;
-      add_place_to_slice(&slice, copy);
+      add_place_to_slice(&s->slice, copy);
       for (int j = 0; j < copy->operands.count; j++)
-        if (j != 1) add_value_to_slice(&slice, operand(copy, j));
+        if (j != 1) add_value_to_slice(&s->slice, operand(copy, j));
     }
-  return slice;
+  }
 }
 
 static bool is_used_by_consumer(const Split *s, const Value *descriptor) {
-  for (const Node *node = s->first; node; node = next_nested(node, s->kernel->body)) {
-    bool moves = false;
-    for (const Channel *c = s->channels.items; c < s->channels.items + s->channels.count; c++)
-      for (int i = 0; i < c->streams.count; i++) moves |= c->streams.items[i].copy == node;
-    for (int i = 0; !moves && i < node->operands.count; i++)
+  for (const Node *node = s->first; node; node = next_nested(node, s->kernel->body))
+    for (int i = 0; !is_supplied(s, node) && i < node->operands.count; i++)
       if (operand(node, i) == descriptor) return true;
-  }
   return false;
 }
 
-static const char *why_not_split(const Split *s, const Slice *slice) {
+static const char *why_not_split(const Split *s) {
   if (s->kernel->options.warps > MAX_CONSUMER_WARPS) return "no room is left for more warps";
   Footprint footprint = {0};
-  for (const Node *node = s->first; node; node = node->next)
+  for (const Node *node = s->first; node != s->last->next; node = node->next)
     add_to_footprint(s->kernel->ctx, &footprint, node);
-  for (const Channel *c = s->channels.items; c < s->channels.items + s->channels.count; c++)
+  EACH_CHANNEL(c, s) {
     for (int i = 0; i < c->streams.count; i++)
       if (may_overwrite(&footprint, operand(c->streams.items[i].copy, 0)))
         return "the kernel may write what the loop reads";
-  for (int i = 0; i < slice->nodes.count; i++) {
-    const Node *node = slice->nodes.items[i];
+  }
+  for (int i = 0; i < s->slice.nodes.count; i++) {
+    const Node *node = s->slice.nodes.items[i];
     if (node->op == OP_FOR || node->op == OP_IF) continue;
     bool is_own = node->op == OP_MAKE_DESCRIPTOR || node->op == OP_AS_DESCRIPTOR;
     bool is_repeatable = is_own ? !is_used_by_consumer(s, result(node, 0)) : !has_effects(node);
@@ -129,16 +114,32 @@ static const char *why_not_split(const Split *s, const Slice *slice) {
   return NULL;
 }
 
-// A block that fills more than half of the shared memory is alone anyway, and may as well fill it.
-static int choose_depth(const Split *s) {
-  int stage_bytes = 0, wanted = 2;
-  for (int i = 0; i < s->rings.count; i++)
-    stage_bytes += channel_bytes(&s->rings.items[i].pattern, true);
-  for (int i = 0; i < s->channels.count; i++)
-    wanted = max_int(wanted, stages_of(s->kernel, s->channels.items[i].loop));
-  int left = shared_bytes_left(s->kernel, s->first, s->kernel->body->last);
-  bool is_alone = left - wanted * stage_bytes < s->kernel->chip->shared_bytes / 2;
-  return min_int(is_alone ? MAX_DEPTH : wanted, left / max_int(stage_bytes, 1));
+// Fills in the split, and returns what stands in its way, if anything.
+static const char *prepare_split(Split *s, Kernel *kernel, bool loops_only) {
+  *s = (Split){.kernel = kernel, .supply = find_supply(kernel, loops_only)};
+  if (!s->supply.loop) return NULL;
+  find_extent(s);
+  find_slice(s);
+  const char *obstacle = why_not_split(s);
+  if (obstacle) return obstacle;
+  int in_use = shared_demand(s->first, s->last);
+  s->occupancy = choose_occupancy(kernel, in_use + wanted_ring_bytes(&s->supply));
+  return size_rings(&s->supply, s->occupancy.shared_bytes - in_use)
+             ? NULL
+             : "two stages do not fit in shared memory";
+}
+
+static const char *choose_split(Split *s, Kernel *kernel) {
+  return prepare_split(s, kernel, false) ? prepare_split(s, kernel, true) : NULL;
+}
+
+static int loaded_bytes(const Streams *streams) {
+  int bytes = 0;
+  for (int i = 0; i < streams->count; i++) {
+    const Type *type = streams->items[i].buffer->type;
+    bytes += (int)shape_elements(&type->shape) * element_bytes(type);
+  }
+  return bytes;
 }
 
 static Position next_position(Builder *b, Position at, int depth) {
@@ -157,12 +158,12 @@ static Node *twin(const Split *s, const Node *node) {
 }
 
 static void produce(const Split *s, const Channel *channel, Position at) {
-  const Ring *ring = &s->rings.items[channel->ring];
+  const Ring *ring = &s->supply.rings.items[channel->ring];
   const Streams *streams = &channel->streams;
   Builder b = builder_after(s->kernel, twin(s, streams->items[streams->count - 1].copy));
   build_wait(&b, ring->empty, at);
   Value *full = build_slot(&b, ring->full, at.slot);
-  build_planned(&b, OP_MBARRIER_EXPECT, channel_bytes(streams, false), OPERANDS(full, NULL));
+  build_planned(&b, OP_MBARRIER_EXPECT, loaded_bytes(streams), OPERANDS(full, NULL));
   for (int i = 0; i < streams->count; i++) {
     Node *copy = twin(s, streams->items[i].copy);
     copy->operands.items[1] = build_ring_slot(&b, ring->buffers.items[i], at.slot);
@@ -179,12 +180,13 @@ static void build_release(Builder *b, const Ring *ring, Value *slot, Value *when
 
 // A trip's products are known to be done only in the next trip, or after the loop.
 static void release_late(const Split *s, const Channel *channel, Value *slot) {
-  const Ring *ring = &s->rings.items[channel->ring];
-  Builder b = builder_before(s->kernel, channel->loop);
+  const Ring *ring = &s->supply.rings.items[channel->ring];
+  Node *loop = channel_region(channel)->owner;
+  Builder b = builder_before(s->kernel, loop);
   Value *zero = build_i32(&b, 0);
-  Value *held[2] = {add_loop_state(s->kernel, channel->loop, build_i32(&b, -1))};
+  Value *held[2] = {add_loop_state(s->kernel, loop, build_i32(&b, -1))};
   held[1] = set_next_state(held[0], slot);
-  Node *waits[] = {overlap_trips(s->kernel, channel->loop), channel->loop->next};
+  Node *waits[] = {overlap_trips(s->kernel, loop), loop->next};
   for (int i = 0; i < 2; i++) {
     b = builder_after(s->kernel, waits[i]);
     build_release(&b, ring, held[i], build_binary(&b, OP_LE, zero, held[i]));
@@ -192,7 +194,7 @@ static void release_late(const Split *s, const Channel *channel, Value *slot) {
 }
 
 static void consume(const Split *s, const Channel *channel, Position at) {
-  const Ring *ring = &s->rings.items[channel->ring];
+  const Ring *ring = &s->supply.rings.items[channel->ring];
   const Streams *streams = &channel->streams;
   Node *first = NULL, *last = NULL;
   bool is_read_by_threads = false;
@@ -202,6 +204,8 @@ static void consume(const Split *s, const Channel *channel, Position at) {
       if (node == streams->items[i].last_reader) last = node;
       is_read_by_threads |= is_read_by(&streams->items[i], OP_BUFFER_LOAD);
     }
+  // A loop's products may have been left running, for a wait that follows it.
+  while (last->op == OP_FOR && last->next->op == OP_GROUP_WAIT) last = last->next;
   Builder b = builder_before(s->kernel, first);
   build_wait(&b, ring->full, at);
   b = last->op == OP_YIELD ? builder_before(s->kernel, last) : builder_after(s->kernel, last);
@@ -229,11 +233,11 @@ static Position tour_node(const Tour *t, Node *node, Position at);
 // Walks the consumer's region, and acts on it or on the producer's twin of it.
 static Position tour_region(const Tour *t, const Region *within, Position at) {
   const Split *s = t->split;
-  for (const Channel *c = s->channels.items; c < s->channels.items + s->channels.count; c++) {
-    if (c->ring != t->ring || region(c->loop, 0) != within) continue;
+  EACH_CHANNEL(c, s) {
+    if (c->ring != t->ring || channel_region(c) != within) continue;
     (t->is_producer ? produce : consume)(s, c, at);
     Builder b = builder_before(s->kernel, own_node(t, within->last));
-    return next_position(&b, at, s->depth);
+    return next_position(&b, at, s->supply.rings.items[t->ring].depth);
   }
   for (Node *node = within->first; node; node = node->next) at = tour_node(t, node, at);
   return at;
@@ -243,8 +247,9 @@ static Position tour_node(const Tour *t, Node *node, Position at) {
   const Split *s = t->split;
   Kernel *kernel = s->kernel;
   bool uses_ring = false;
-  for (const Channel *c = s->channels.items; c < s->channels.items + s->channels.count; c++)
-    uses_ring |= node->regions.count && c->ring == t->ring && is_inside(region(c->loop, 0), node);
+  EACH_CHANNEL(c, s) {
+    uses_ring |= node->regions.count && c->ring == t->ring && is_inside(channel_region(c), node);
+  }
   if (!uses_ring) return at;
   Node *own = own_node(t, node);
   if (node->op == OP_FOR) {
@@ -267,7 +272,7 @@ static Position tour_node(const Tour *t, Node *node, Position at) {
 // waits for that one, finds every slot empty.
 static void tour_rings(const Split *s, Region *consumer, Region *producer) {
   for (int is_producer = 1; is_producer >= 0; is_producer--)
-    for (int ring = 0; ring < s->rings.count; ring++) {
+    for (int ring = 0; ring < s->supply.rings.count; ring++) {
       Builder b = builder_before(s->kernel, (is_producer ? producer : consumer)->first);
       Position start = {build_i32(&b, 0), NULL};
       start.phase = build_i32(&b, is_producer);
@@ -276,60 +281,81 @@ static void tour_rings(const Split *s, Region *consumer, Region *producer) {
 }
 
 // Pairs the nodes of the two roles, and leaves each effect to one of them.
-static void divide_work(Split *s, const Slice *slice, Region *consumer, Region *producer) {
-  Context *ctx = s->kernel->ctx;
-  Map copies = {0};
-  for (const Channel *c = s->channels.items; c < s->channels.items + s->channels.count; c++)
-    for (int i = 0; i < c->streams.count; i++)
-      *map_slot(ctx, &copies, &c->streams.items[i].copy, sizeof(Node *)) = s;
+static void divide_work(Split *s, Region *consumer, Region *producer) {
   for (Node *node = consumer->first, *copy = producer->first; node;
        node = next_nested(node, consumer), copy = next_nested(copy, producer)) {
-    *map_slot(ctx, &s->twins, &node, sizeof node) = copy;
-    if (has_own_effects(node) && !map_get(&copies, &node, sizeof node))
-      remove_node(slice_has(slice, node) ? node : copy);
+    *map_slot(s->kernel->ctx, &s->twins, &node, sizeof node) = copy;
+    if (has_own_effects(node) && !is_supplied(s, node))
+      remove_node(slice_has(&s->slice, node) ? node : copy);
   }
 }
 
-static void build_roles(Split *s, const Slice *slice) {
+// Makes the consumer yield the values that the rest of the kernel uses.
+static void hand_on_results(Kernel *kernel, Node *roles) {
+  Region *consumer = region(roles, 0);
+  Copies results = {0};
+  for (Node *node = roles->next; node; node = next_nested(node, kernel->body))
+    for (Value **used = node->operands.items; used < node->operands.items + node->operands.count;
+         used++) {
+      if (!*used || defining_region(*used) != consumer) continue;
+      if (copy_of(&results, *used) == *used) {
+        PUSH(kernel->ctx, consumer->last->operands, *used);
+        set_copy(kernel, &results, *used, add_result(kernel, roles, (*used)->type));
+        copy_of(&results, *used)->name = (*used)->name;
+      }
+      *used = copy_of(&results, *used);
+    }
+}
+
+static Region *build_roles(Split *s) {
   Kernel *kernel = s->kernel;
-  Builder b = builder_before(kernel, s->first);
-  for (Ring *ring = s->rings.items; ring < s->rings.items + s->rings.count; ring++) {
+  Builder b = builder_before(kernel, s->first), after = builder_after(kernel, s->last);
+  for (int r = 0; r < s->supply.rings.count; r++) {
+    Ring *ring = &s->supply.rings.items[r];
     for (int i = 0; i < ring->pattern.count; i++)
-      PUSH(kernel->ctx, ring->buffers, build_ring(&b, &ring->pattern.items[i], s->depth));
-    ring->full = build_barriers(&b, s->depth, 1);
-    ring->empty = build_barriers(&b, s->depth, kernel->options.warps);
+      PUSH(kernel->ctx, ring->buffers, build_ring(&b, &ring->pattern.items[i], ring->depth));
+    ring->full = build_barriers(&b, ring->depth, 1);
+    ring->empty = build_barriers(&b, ring->depth, kernel->options.warps);
   }
   Node *roles = build_node(&b, OP_ROLES, 0, NULL);
   Region *consumer = add_region(kernel, roles);
   consumer->warps = kernel->options.warps;
   b = builder_in(&b, consumer);
-  while (roles->next && roles->next->op != OP_YIELD) move_node(&b, roles->next);
+  while (roles->next != after.before) move_node(&b, roles->next);
   build_node(&b, OP_YIELD, 0, NULL);
+  for (int r = 0; r < s->supply.rings.count; r++)
+    for (int i = 0; i < s->supply.rings.items[r].buffers.count; i++)
+      build_node(&after, OP_DEALLOCATE, OPERANDS(s->supply.rings.items[r].buffers.items[i]));
   Region *producer = clone_region(kernel, consumer, roles, &(Copies){0});
   producer->warps = 1;
-  producer->registers = kernel->options.warps >= 8 ? PRODUCER_REGISTERS : 0;
-  divide_work(s, slice, consumer, producer);
+  producer->registers = s->occupancy.producer_registers;
+  divide_work(s, consumer, producer);
   tour_rings(s, consumer, producer);
   apply_replacements(kernel->body);
-  drop_dead_code(kernel);
+  hand_on_results(kernel, roles);
+  return consumer;
+}
+
+static const char *describe_split(const Split *s) {
+  Text text = {.ctx = s->kernel->ctx};
+  text_put(&text, "pipelined: a producer warp fills rings of ");
+  for (int r = 0; r < s->supply.rings.count; r++)
+    text_printf(&text, "%s%d", r ? ", " : "", s->supply.rings.items[r].depth);
+  text_printf(&text, " stages; blocks to a multiprocessor: %d", s->occupancy.blocks);
+  return text_string(&text);
 }
 
 void split_producer(Kernel *kernel) {
-  Split s = {.kernel = kernel};
-  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (node->op == OP_FOR && stages_of(kernel, node) > 1 && !is_in_while(node))
-      add_channels(&s, node);
-  if (!s.channels.count) return;
-  const Node *loop = s.first = s.channels.items[0].loop;
-  while (s.first->parent->owner) s.first = s.first->parent->owner;
-  Slice slice = producer_slice(&s);
-  const char *obstacle = why_not_split(&s, &slice);
-  s.depth = choose_depth(&s);
-  if (!obstacle && s.depth < 2) obstacle = "two stages do not fit in shared memory";
-  add_remark(kernel, loop->at,
-             obstacle
-                 ? format_string(kernel->ctx, "not pipelined: %s", obstacle)
-                 : format_string(kernel->ctx, "pipelined: a producer warp fills rings of %d stages",
-                                 s.depth));
-  if (!obstacle) build_roles(&s, &slice);
+  Split s;
+  const char *obstacle = choose_split(&s, kernel);
+  if (!s.supply.loop) return;
+  add_remark(kernel, s.supply.loop->at,
+             obstacle ? format_string(kernel->ctx, "not pipelined: %s", obstacle)
+                      : describe_split(&s));
+  if (obstacle) return;
+  if (s.occupancy.launch_registers) kernel->options.max_registers = s.occupancy.launch_registers;
+  kernel->shared_budget = s.occupancy.shared_bytes;
+  Region *consumer = build_roles(&s);
+  drop_dead_code(kernel);
+  skew_products(kernel, consumer, &s.occupancy);
 }

@@ -164,13 +164,6 @@ static void choose_loads(const Loads *l, const Node *loop, Nodes *chosen) {
   chosen->count = kept;
 }
 
-static bool is_innermost(const Node *loop) {
-  const Region *body = region(loop, 0);
-  for (const Node *node = body->first; node; node = next_nested(node, body))
-    if (node->op == OP_FOR || node->op == OP_WHILE) return false;
-  return true;
-}
-
 static void stage_loads(Kernel *kernel) {
   Loads l = {.kernel = kernel};
   Nodes chosen = {0};

@@ -3,6 +3,7 @@
 #define KILN_PLAN_STEPS_H
 
 #include "ir/build.h"
+#include "plan/occupancy.h"
 
 // Halves the warps of a short kernel that reads little.
 void trim_warps(Kernel *kernel);
@@ -24,6 +25,8 @@ void assign_layouts(Kernel *kernel);
 void delay_waits(Kernel *kernel);
 // Moves the copy engine's loads in loops to warps of their own.
 void split_producer(Kernel *kernel);
+// Part of that: lets the last product of each trip run beside the next trip's work.
+void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy);
 // Issues the threads' copies in loops some trips ahead.
 void prefetch_copies(Kernel *kernel);
 // Completes each remaining staged copy where it stands.

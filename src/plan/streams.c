@@ -3,7 +3,10 @@
 #include "base/bits.h"
 #include "plan/steps.h"
 
-enum { SMALL_SCRATCH_BYTES = 2048 }; // reductions, barriers and alignment
+enum {
+  SMALL_SCRATCH_BYTES = 2048,     // reductions, barriers and alignment
+  ROUND_SCRATCH_BYTES = 16 << 10, // a larger conversion goes in rounds
+};
 
 int matrix_swizzle(const Type *tile, int fast_dim) {
   Dims dims = dims_of(&tile->shape);
@@ -33,14 +36,20 @@ static bool is_incomplete(const Node *node) {
          (node->attributes.flags & FLAG_PLANNED) && made_by(destination(node), OP_ALLOCATE);
 }
 
+// At this point each wait is for one chain of products, and stands in their region.
+static Node *wait_for(Node *product) {
+  Node *node = product->next;
+  for (; node->op != OP_GROUP_WAIT || operand(node, 0) != result(product, 0); node = node->next)
+    if (node->op == OP_GROUP_MMA && operand(node, 2) == result(product, 0)) product = node;
+  return node;
+}
+
 static void add_reader(Context *ctx, Stream *stream, Node *reader) {
   PUSH(ctx, stream->readers, reader);
   Node *outer = reader;
   while (outer->parent != stream->copy->parent) outer = outer->parent->owner;
   if (!stream->first_reader) stream->first_reader = outer;
-  // Waits are never partial at this point, and stay in their product's region.
-  if (outer->op == OP_GROUP_MMA)
-    while (outer->op != OP_GROUP_WAIT) outer = outer->next;
+  if (outer->op == OP_GROUP_MMA) outer = wait_for(outer);
   for (const Node *node = stream->last_reader; node; node = node->previous)
     if (node == outer) return;
   stream->last_reader = outer;
@@ -131,6 +140,13 @@ Node *build_planned(Builder *b, Op op, int64_t number, int count, Value *const *
   return node;
 }
 
+bool is_innermost(const Node *loop) {
+  const Region *body = region(loop, 0);
+  for (const Node *node = body->first; node; node = next_nested(node, body))
+    if (node->op == OP_FOR || node->op == OP_WHILE) return false;
+  return true;
+}
+
 int stages_of(const Kernel *kernel, const Node *loop) {
   return loop->attributes.number ? (int)loop->attributes.number : kernel->options.stages;
 }
@@ -141,21 +157,20 @@ typedef struct {
 
 static void add_demand(Demand *demand, const Node *node) {
   if (node->op == OP_ALLOCATE) demand->held += buffer_bytes(result(node, 0)->type);
-  if (is_incomplete(node) && node->parent->owner)
-    demand->held -= buffer_bytes(destination(node)->type);
   if (node->op == OP_CONVERT || node->op == OP_GATHER) {
     const Type *from = operand(node, 0)->type;
     int64_t bytes = (int64_t)element_bytes(from) << index_bits(&from->layout->dims);
-    bool crosses_warps = node->op == OP_GATHER ||
-                         conversion_level(from->layout, result(node, 0)->type->layout) > LEVEL_LANE;
-    if (crosses_warps && bytes > demand->scratch) demand->scratch = bytes;
+    if (node->op == OP_CONVERT && bytes > ROUND_SCRATCH_BYTES) bytes = ROUND_SCRATCH_BYTES;
+    bool moves = node->op == OP_GATHER ||
+                 conversion_level(from->layout, result(node, 0)->type->layout) > LEVEL_REGISTER;
+    if (moves && bytes > demand->scratch) demand->scratch = bytes;
   }
   for (int i = 0; i < node->regions.count; i++)
     for (const Node *inner = region(node, i)->first; inner; inner = inner->next)
       add_demand(demand, inner);
 }
 
-int shared_bytes_left(Kernel *kernel, const Node *first, const Node *last) {
+int shared_demand(const Node *first, const Node *last) {
   Demand demand = {.held = SMALL_SCRATCH_BYTES};
   for (const Node *node = first; node != last->next; node = node->next) add_demand(&demand, node);
   for (const Node *outer = first; outer; outer = outer->parent->owner)
@@ -163,8 +178,8 @@ int shared_bytes_left(Kernel *kernel, const Node *first, const Node *last) {
       if (node->op == OP_ALLOCATE) demand.held += buffer_bytes(result(node, 0)->type);
       if (node->op == OP_DEALLOCATE) demand.held -= buffer_bytes(operand(node, 0)->type);
     }
-  int64_t left = kernel->chip->shared_bytes - demand.held - demand.scratch;
-  return left > 0 ? (int)left : 0;
+  int64_t bytes = demand.held + demand.scratch;
+  return bytes < INT32_MAX / 2 ? (int)bytes : INT32_MAX / 2;
 }
 
 static void finish_tma_load(Kernel *kernel, Node *copy) {

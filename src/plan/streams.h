@@ -40,13 +40,18 @@ void release_barriers(Builder *b, Value *barriers);
 // An op that `plan` orders itself.
 Node *build_planned(Builder *b, Op op, int64_t number, int count, Value *const *operands);
 
+bool is_innermost(const Node *loop);
 int stages_of(const Kernel *kernel, const Node *loop);
-// The shared memory that rings may take while the nodes from `first` to `last` run.
-int shared_bytes_left(Kernel *kernel, const Node *first, const Node *last);
+// The shared memory in use while the nodes from `first` to `last` run, with one slot of each
+// stream.
+int shared_demand(const Node *first, const Node *last);
 
 // Can the loop's products run on into the next trip? Then each trip's slots are busy for one more.
 bool can_overlap_trips(Kernel *kernel, const Node *loop, const Streams *streams);
 // Makes them do so. Returns the wait that ends each trip; another follows the loop.
 Node *overlap_trips(Kernel *kernel, Node *loop);
+// Makes `sums`, a loop's argument or result, a result of the wait instead, so that its users need
+// not change. Returns the value that takes its old place.
+Value *hand_to_wait(Kernel *kernel, Value *sums, Node *wait);
 
 #endif

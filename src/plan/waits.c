@@ -1,39 +1,88 @@
 // waits.c: lets warpgroup products run beside other work.
+#include "plan/pressure.h"
 #include "plan/steps.h"
 #include "plan/streams.h"
+
+enum { PLENTY_OF_REGISTERS = 216, MOST_WARPS_WITH_PLENTY = 8 };
+
+typedef struct {
+  Kernel *kernel;
+  const int *uses;
+  int spare_registers;
+  LIST(Node *)
+  pending; // the waits for the products in flight, oldest first; NULL for one in a chain
+} Schedule;
 
 static bool uses_value(const Node *node, const Value *value) {
   for (int i = 0; i < node->operands.count; i++)
     if (operand(node, i) == value) return true;
+  for (int i = 0; i < node->regions.count; i++)
+    for (const Node *inner = region(node, i)->first; inner; inner = inner->next)
+      if (uses_value(inner, value)) return true;
   return false;
 }
 
+// The assembler serialises all products if a call or a trap can happen while one is in flight.
 static bool can_pass(const Node *node) {
-  if (node->op == OP_ALLOCATE || (node->attributes.flags & FLAG_PLANNED)) return true;
-  bool is_control_flow = node->regions.count && node->op != OP_REDUCE && node->op != OP_SCAN;
-  // A conversion may go through shared memory, and reuse the bytes that the product still reads.
-  return !has_effects(node) && !is_control_flow && !has_trait(node, TERMINATOR) &&
-         node->op != OP_CONVERT;
+  if (node->regions.count) return !has_effects(node) && node->op != OP_FOR && node->op != OP_WHILE;
+  return node->op != OP_YIELD && node->op != OP_PRINT && node->op != OP_ASSERT &&
+         node->op != OP_DEALLOCATE && !(node->attributes.flags & FLAG_IMPURE);
 }
 
-// Where the next product only adds to this one, the hardware orders the two itself.
-static void delay_wait(Kernel *kernel, Node *wait, const int *uses) {
-  Value *sum = result(wait, 0);
-  Node *stop = wait->next;
-  while (can_pass(stop) && !uses_value(stop, sum)) stop = stop->next;
-  if (stop->op == OP_GROUP_MMA && operand(stop, 2) == sum && uses[sum->id] == 1) {
-    stop->operands.items[2] = operand(wait, 0);
-    remove_node(wait);
-    return;
+// How many of the oldest products must be done before the node.
+static int products_needed(const Schedule *s, const Node *node) {
+  int held = 0;
+  for (int count = s->pending.count; count > 0; count--) {
+    const Node *wait = s->pending.items[count - 1];
+    if (!wait) continue;
+    const Value *left = operand(operand(wait, 0)->node, 0);
+    held += is_tile(left) ? tile_registers(left->type) : 0;
+    if (!can_pass(node) || uses_value(node, result(wait, 0)) ||
+        (node->op == OP_GROUP_MMA && held && held > s->spare_registers))
+      return count;
   }
-  Builder b = builder_before(kernel, stop);
-  move_node(&b, wait);
+  return 0;
+}
+
+// Where a product only adds to one in flight, the hardware orders the two itself.
+static void chain_product(Schedule *s, Node *product) {
+  for (Node **wait = s->pending.items; wait < s->pending.items + s->pending.count; wait++) {
+    if (!*wait || operand(product, 2) != result(*wait, 0) || s->uses[result(*wait, 0)->id] != 1)
+      continue;
+    product->operands.items[2] = operand(*wait, 0);
+    remove_node(*wait);
+    *wait = NULL;
+  }
+}
+
+static void place_waits(Schedule *s, Node *before, int count) {
+  Builder b = builder_before(s->kernel, before);
+  for (int i = 0; i < s->pending.count; i++) {
+    Node *wait = s->pending.items[i];
+    if (i >= count) s->pending.items[i - count] = wait;
+    if (i >= count || !wait) continue;
+    wait->attributes.number = s->pending.count - 1 - i;
+    move_node(&b, wait);
+  }
+  s->pending.count -= count;
+}
+
+static void schedule_region(Schedule s, Region *within) {
+  s.pending.items = NULL;
+  s.pending.count = s.pending.capacity = 0;
+  EACH_NODE (node, within) {
+    for (int i = 0; i < node->regions.count; i++) schedule_region(s, region(node, i));
+    if (node->op == OP_GROUP_MMA) chain_product(&s, node);
+    if (node->op == OP_GROUP_WAIT) PUSH(s.kernel->ctx, s.pending, node);
+    else place_waits(&s, node, products_needed(&s, node));
+  }
 }
 
 void delay_waits(Kernel *kernel) {
-  const int *uses = count_uses(kernel);
-  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (node->op == OP_GROUP_MMA) delay_wait(kernel, node->next, uses);
+  if (!chip_has(kernel->chip, FEATURE_WARPGROUP_MMA)) return;
+  int limit = kernel->options.warps <= MOST_WARPS_WITH_PLENTY ? PLENTY_OF_REGISTERS : 0;
+  Schedule s = {kernel, count_uses(kernel), limit - register_demand(kernel), {0}};
+  schedule_region(s, kernel->body);
 }
 
 static bool outlives_trip(const Node *loop, const Streams *streams, Value *matrix) {
@@ -75,6 +124,21 @@ bool can_overlap_trips(Kernel *kernel, const Node *loop, const Streams *streams)
   return has_product;
 }
 
+Value *hand_to_wait(Kernel *kernel, Value *sums, Node *wait) {
+  Value *pending = add_result(kernel, wait, sums->type);
+  Values *home = sums->node ? &sums->node->results : &sums->region->arguments;
+  home->items[sums->index] = pending;
+  wait->results.items[pending->index] = sums;
+  Value old = *sums;
+  sums->node = wait;
+  sums->region = NULL;
+  sums->index = pending->index;
+  pending->node = old.node;
+  pending->region = old.region;
+  pending->index = old.index;
+  return pending;
+}
+
 Node *overlap_trips(Kernel *kernel, Node *loop) {
   Region *body = region(loop, 0);
   Builder b = builder_before(kernel, body->last);
@@ -88,15 +152,7 @@ Node *overlap_trips(Kernel *kernel, Node *loop) {
     PUSH(kernel->ctx, each_trip->operands, operand(wait, 0));
     *yielded = add_result(kernel, each_trip, result(wait, 0)->type);
     remove_node(wait);
-    // The loop's old result becomes the final wait's, so that its users need not change.
-    Value *sum = result(loop, slot), *pending = add_result(kernel, at_end, sum->type);
-    at_end->results.items[pending->index] = sum;
-    sum->node = at_end;
-    sum->index = pending->index;
-    loop->results.items[slot] = pending;
-    pending->node = loop;
-    pending->index = slot;
-    PUSH(kernel->ctx, at_end->operands, pending);
+    PUSH(kernel->ctx, at_end->operands, hand_to_wait(kernel, result(loop, slot), at_end));
   }
   for (const Node *node = body->first; node; node = node->next)
     each_trip->attributes.number += node->op == OP_GROUP_MMA;

@@ -235,23 +235,27 @@ static bool can_be_reached_alone(const Finder *f, const Node *loop) {
 
 typedef LIST(Box) Boxes;
 
-// All of the loop's operands that are loaded as they stand, or none.
+// All of the operands that the loop loads as they stand, or none; and with them those that can be
+// had of the operands that are loaded before it.
 static Boxes find_boxes(Finder *f, const Node *loop) {
   Boxes boxes = {0};
+  bool has_inner = false;
   for (const Node *dot = region(loop, 0)->first; dot; dot = dot->next)
     for (int side = 0; dot->op == OP_DOT && side < 2; side++) {
-      const Value *tile = operand(dot, side);
-      while (made_by(tile, OP_PERMUTE)) tile = operand(tile->node, 0);
-      bool is_new = made_by(tile, OP_LOAD) && tile->node->parent == dot->parent;
+      const Value *tile = current(operand(dot, side));
+      while (made_by(tile, OP_PERMUTE)) tile = current(operand(tile->node, 0));
+      bool is_new = made_by(tile, OP_LOAD);
       for (int i = 0; i < boxes.count; i++) is_new &= boxes.items[i].load != tile->node;
       if (!is_new) continue;
       const Shape *sums = &result(dot, 0)->type->shape;
       Box box;
-      if (sums->rank != 2 || sums->extent[0] < 64 || !find_box(f, tile->node, &box))
-        return (Boxes){0};
-      PUSH(f->kernel->ctx, boxes, box);
+      bool is_inner = tile->node->parent == dot->parent;
+      has_inner |= is_inner;
+      if (sums->rank == 2 && sums->extent[0] >= 64 && find_box(f, tile->node, &box))
+        PUSH(f->kernel->ctx, boxes, box);
+      else if (is_inner) return (Boxes){0};
     }
-  return boxes;
+  return has_inner ? boxes : (Boxes){0};
 }
 
 static void derive_loop_windows(Finder *f, const Node *loop) {
@@ -290,7 +294,7 @@ void derive_windows(Kernel *kernel) {
     add_to_footprint(kernel->ctx, &f.footprint, node);
   for (int i = 0; i < loops.count; i++) {
     derive_loop_windows(&f, loops.items[i]);
-    apply_replacements(region(loops.items[i], 0));
+    apply_replacements(kernel->body);
   }
   drop_dead_code(kernel);
 }

@@ -38,6 +38,9 @@ LowerOp ptx_lower_warp_mma;
 // group_mma.c
 LowerOp ptx_lower_group_mma, ptx_lower_group_wait;
 
+// turns.c
+LowerOp ptx_lower_turn;
+
 // roles.c
 void ptx_size_block(Lowering *l);
 void ptx_lower_body(Lowering *l);

@@ -26,6 +26,7 @@ static LowerOp *const lowerings[OP_COUNT] = {
     [OP_WARP_MMA] = ptx_lower_warp_mma,
     [OP_GROUP_MMA] = ptx_lower_group_mma,
     [OP_GROUP_WAIT] = ptx_lower_group_wait,
+    [OP_TURN] = ptx_lower_turn,
     [OP_ROLES] = ptx_lower_roles,
 };
 

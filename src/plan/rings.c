@@ -1,0 +1,109 @@
+#include "plan/rings.h"
+
+#include "base/bits.h"
+
+enum { MAX_DEPTH = 8, OUTER_DEPTH = 2 };
+
+static bool encloses(const Region *outer, const Region *inner) {
+  while (inner != outer && inner->owner) inner = inner->owner->parent;
+  return inner == outer;
+}
+
+static bool can_share(const Supply *s, const Channel *channel, int ring) {
+  const Streams *pattern = &s->rings.items[ring].pattern;
+  if (pattern->count != channel->streams.count) return false;
+  for (int i = 0; i < pattern->count; i++)
+    if (pattern->items[i].buffer->type != channel->streams.items[i].buffer->type) return false;
+  for (const Channel *other = s->channels.items; other < channel; other++)
+    if (other->ring == ring && encloses(channel_region(other), channel_region(channel)))
+      return false;
+  return true;
+}
+
+static void add_channels(Kernel *kernel, Supply *s, Region *within, bool repeats) {
+  Streams streams = find_streams(kernel, within, OP_TMA_LOAD);
+  if (!streams.count) return;
+  Node *loop = within->owner && within->owner->op == OP_FOR ? within->owner : NULL;
+  if (!s->loop) s->loop = loop;
+  bool overlaps = loop && can_overlap_trips(kernel, loop, &streams);
+  int first = s->channels.count;
+  for (int i = 0; i < streams.count; i++) {
+    Stream stream = streams.items[i];
+    bool joins = i && (overlaps || stream.last_reader == streams.items[i - 1].last_reader);
+    if (!joins) PUSH(kernel->ctx, s->channels, (Channel){.overlaps = overlaps});
+    PUSH(kernel->ctx, s->channels.items[s->channels.count - 1].streams, stream);
+  }
+  int wanted = loop && is_innermost(loop) ? stages_of(kernel, loop) : 1;
+  for (Channel *c = s->channels.items + first; c < s->channels.items + s->channels.count; c++) {
+    while (c->ring < s->rings.count && !can_share(s, c, c->ring)) c->ring++;
+    if (c->ring == s->rings.count) PUSH(kernel->ctx, s->rings, (Ring){.pattern = c->streams});
+    Ring *ring = &s->rings.items[c->ring];
+    ring->wanted_depth = max_int(ring->wanted_depth, wanted);
+    ring->repeats |= repeats;
+  }
+}
+
+static void survey(Kernel *kernel, Supply *s, Region *within, bool loops_only, bool repeats) {
+  const Node *owner = within->owner;
+  if (owner && owner->op == OP_FOR ? stages_of(kernel, owner) > 1 : !loops_only)
+    add_channels(kernel, s, within, repeats);
+  for (const Node *node = within->first; node; node = node->next)
+    for (int i = 0; (node->op == OP_FOR || node->op == OP_IF) && i < node->regions.count; i++)
+      survey(kernel, s, region(node, i), loops_only, repeats || node->op == OP_FOR);
+}
+
+Supply find_supply(Kernel *kernel, bool loops_only) {
+  Supply supply = {0};
+  survey(kernel, &supply, kernel->body, loops_only, false);
+  return supply;
+}
+
+static int stream_bytes(const Streams *streams) {
+  int bytes = 0;
+  for (int i = 0; i < streams->count; i++) bytes += buffer_bytes(streams->items[i].buffer->type);
+  return bytes;
+}
+
+static int slot_bytes(const Ring *ring) { return stream_bytes(&ring->pattern); }
+
+static int replaced_bytes(const Supply *supply) {
+  int bytes = 0;
+  for (int i = 0; i < supply->channels.count; i++)
+    bytes += stream_bytes(&supply->channels.items[i].streams);
+  return bytes;
+}
+
+int wanted_ring_bytes(const Supply *supply) {
+  int64_t bytes = -replaced_bytes(supply);
+  for (const Ring *r = supply->rings.items; r < supply->rings.items + supply->rings.count; r++)
+    bytes += (int64_t)slot_bytes(r) * r->wanted_depth;
+  return bytes < INT32_MAX / 2 ? (int)bytes : INT32_MAX / 2;
+}
+
+// In turn, every ring gets what its loop asks for, outer rings a second slot, and inner ones the
+// rest.
+static int depth_limit(const Ring *ring, int round) {
+  if (ring->wanted_depth == 1) return round && ring->repeats ? OUTER_DEPTH : 1;
+  return round == 2 ? MAX_DEPTH : min_int(ring->wanted_depth, MAX_DEPTH);
+}
+
+// The last ring goes first: its slots are held the longest, by products that end in the next trip.
+bool size_rings(Supply *supply, int bytes) {
+  Ring *first = supply->rings.items, *end = first + supply->rings.count;
+  bytes += replaced_bytes(supply);
+  for (Ring *ring = first; ring < end; ring++) {
+    ring->depth = min_int(ring->wanted_depth, 2);
+    bytes -= ring->depth * slot_bytes(ring);
+    if (bytes < 0) return false;
+  }
+  for (int round = 0; round < 3; round++)
+    for (int depth = 2; depth <= MAX_DEPTH; depth++)
+      for (Ring *ring = end; ring-- > first;) {
+        if (ring->depth != depth - 1 || depth > depth_limit(ring, round) ||
+            slot_bytes(ring) > bytes)
+          continue;
+        ring->depth++;
+        bytes -= slot_bytes(ring);
+      }
+  return true;
+}
