@@ -59,7 +59,7 @@ static Occupancy arrange(const Kernel *kernel, int blocks, int demand) {
 }
 
 Occupancy choose_occupancy(Kernel *kernel, int shared_bytes) {
-  int demand = register_demand(kernel);
+  int demand = chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) ? register_demand(kernel) : 0;
   bool is_free_to_choose = demand && !kernel->options.max_registers;
   for (int blocks = is_free_to_choose ? MOST_BLOCKS : 1; blocks > 1; blocks--) {
     Occupancy o = arrange(kernel, blocks, demand);

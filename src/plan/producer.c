@@ -357,5 +357,5 @@ void split_producer(Kernel *kernel) {
   kernel->shared_budget = s.occupancy.shared_bytes;
   Region *consumer = build_roles(&s);
   drop_dead_code(kernel);
-  skew_products(kernel, consumer, &s.occupancy);
+  if (chip_has(kernel->chip, FEATURE_WARPGROUP_MMA)) skew_products(kernel, consumer, &s.occupancy);
 }

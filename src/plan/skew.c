@@ -114,6 +114,10 @@ static void finish_product(const Skew *s, Node *issue_before, Node *wait, Copies
   if (issue_before != wait) build_node(&arm, OP_GROUP_WAIT, 0, NULL);
   build_node(&arm, OP_YIELD, OPERANDS(addend));
   PUSH(kernel->ctx, wait->operands, add_result(kernel, branch, addend->type));
+  if (is_tile(operand(product, 0))) { // its registers must stay as they are until then
+    PUSH(kernel->ctx, wait->operands, operand(product, 0));
+    add_result(kernel, wait, operand(product, 0)->type);
+  }
   b = builder_after(kernel, wait);
   for (int i = 0; i < s->releases.count; i++)
     clone_node(&b, s->releases.items[i], copies)->operands.items[1] = when;

@@ -51,7 +51,9 @@ def attend(q, k, v, out, trips, tiles, STYLE: tl.constexpr):
 
 
 @pytest.mark.parametrize("style", ["scaled", "unscaled", "values first"])
-@pytest.mark.parametrize("m, n, d, warps", [(64, 32, 32, 4), (128, 64, 128, 8), (128, 32, 16, 4)])
+@pytest.mark.parametrize(
+    "m, n, d, warps", [(64, 32, 32, 4), (128, 64, 128, 8), (128, 32, 16, 4), (64, 32, 32, 8)]
+)
 def test_a_last_product_moves_to_the_next_trip(m, n, d, warps, style):
     trips = np.array([3, 0, 1, -1, 7, 2], np.int32)
     q, k, v = small_integers(len(trips) * m, d), small_integers(7 * n, d), small_integers(7 * n, d)
@@ -60,7 +62,7 @@ def test_a_last_product_moves_to_the_next_trip(m, n, d, warps, style):
     descriptors = itertools.starmap(TensorDescriptor.from_tensor, blocks)
     kernel = attend[(2,)](*descriptors, trips, len(trips), style, num_warps=warps, num_stages=2)
     assert says(kernel, "beside the next trip")
-    assert says(kernel, "take turns") == (warps == 8)
+    assert says(kernel, "take turns") == (warps == 8 and d == 128)
     for tile, count in enumerate(trips):
         want = np.full((m, d), 1.0 if count >= 0 else 99.0)
         for trip in range(count):

@@ -302,8 +302,8 @@ void ptx_lower_group_mma(Lowering *l, const Node *node) {
   define_result(&p);
 }
 
-static bool may_be_accumulator(const Value *value) {
-  return is_tile(value) && (element_bits(value->type) == 16 || element_bits(value->type) == 32);
+static bool may_be_in_product(const Value *value) {
+  return is_tile(value) && element_bits(value->type) >= 8 && element_bits(value->type) <= 32;
 }
 
 void ptx_lower_group_wait(Lowering *l, const Node *node) {
@@ -311,7 +311,7 @@ void ptx_lower_group_wait(Lowering *l, const Node *node) {
   Cells cells = {0};
   for (int i = 0; i < node->operands.count; i++) {
     const Value *value = operand(node, i);
-    if (!may_be_accumulator(value)) continue;
+    if (!may_be_in_product(value)) continue;
     words[i] = NEW_ARRAY(l->ctx, Term *, term_count(value->type));
     int count = pack_words(l->thread, term_count(value->type), terms_of(l, value), words[i]);
     for (int w = 0; w < count; w++)
