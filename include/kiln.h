@@ -58,7 +58,8 @@ typedef struct {
   int multiprocessors;
 } KilnTarget;
 
-// A NULL name stands for $KILN_TARGET, or else "sm_90".
+// A NULL name stands for $KILN_TARGET, or else "sm_90". The name of a card that is not among the
+// targets, such as "sm_103", gives the newest one whose code runs on it.
 KILN_API KilnError *kiln_target(const char *name, KilnTarget *target);
 
 // Compiling.

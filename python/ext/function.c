@@ -237,9 +237,12 @@ static PyObject *function_properties(FunctionObject *self, PyObject *Py_UNUSED(u
                        function->local_bytes, function->max_threads);
 }
 
+// Code stays on a GPU for good, since a CUDA graph may launch it after Python has let go of it.
 static void function_free(FunctionObject *self) {
-  kiln_function_free(self->function);
-  Py_DECREF(self->device);
+  if (self->function->device->ordinal == KILN_SIMULATOR) {
+    kiln_function_free(self->function);
+    Py_DECREF(self->device);
+  }
   Py_DECREF(self->parameters);
   free_instance((PyObject *)self);
 }

@@ -1,15 +1,36 @@
 #include "api/targets.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/files.h"
 
+// The card's own chip, or else the newest whose code also runs on later cards.
+static const Chip *chip_for_card(int version) {
+  const Chip *best = NULL;
+  for (const Chip *chip = chips; chip < chips + chip_count; chip++) {
+    if (chip->vendor != VENDOR_NVIDIA || chip->version > version) continue;
+    if (chip->version == version) return chip;
+    bool portable = strcmp(chip->name, chip->architecture) == 0;
+    if (portable && (!best || chip->version > best->version)) best = chip;
+  }
+  return best;
+}
+
+// A name such as "sm_103" stands for a card that has no chip of its own here.
+static const Chip *chip_for_name(const char *name) {
+  if (find_chip(name) || strncmp(name, "sm_", 3) != 0) return find_chip(name);
+  const char *digits = name + 3;
+  size_t length = strspn(digits, "0123456789");
+  return length <= 3 && !digits[length] ? chip_for_card((int)strtol(digits, NULL, 10)) : NULL;
+}
+
 KilnError *choose_chip(const char *name, const Chip **chip) {
   if (!name) name = setting("KILN_TARGET") ? setting("KILN_TARGET") : "sm_90";
-  *chip = find_chip(name);
+  *chip = chip_for_name(name);
   if (*chip) return NULL;
   char known[256] = "";
   for (int i = 0; i < chip_count; i++)
@@ -30,18 +51,6 @@ KilnError *kiln_target(const char *name, KilnTarget *target) {
                          .registers = chip->registers,
                          .multiprocessors = chip->multiprocessors};
   return NULL;
-}
-
-// The card's own chip, or else the newest whose code also runs on later cards.
-static const Chip *chip_for_card(int version) {
-  const Chip *best = NULL;
-  for (const Chip *chip = chips; chip < chips + chip_count; chip++) {
-    if (chip->vendor != VENDOR_NVIDIA || chip->version > version) continue;
-    if (chip->version == version) return chip;
-    bool portable = strcmp(chip->name, chip->architecture) == 0;
-    if (portable && (!best || chip->version > best->version)) best = chip;
-  }
-  return best;
 }
 
 static KilnError *open_card(int ordinal, Device **device) {

@@ -3,7 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/sha256.h"
+enum { CHECKSUM_BYTES = 8 };
+
+// Finds damage, not forgery. Each step is a bijection, so a change within one word always shows.
+static void checksum(const char *bytes, size_t size, uint8_t sum[CHECKSUM_BYTES]) {
+  uint64_t state = size;
+  for (size_t done = 0; done < size; done += sizeof state) {
+    uint64_t word = 0;
+    if (size - done >= sizeof word) memcpy(&word, bytes + done, sizeof word);
+    else memcpy(&word, bytes + done, size - done);
+    state = (state ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    state ^= state >> 29;
+  }
+  for (int i = 0; i < CHECKSUM_BYTES; i++) sum[i] = (uint8_t)(state >> 8 * i);
+}
 
 void stow_bytes(ByteWriter *writer, const void *bytes, size_t size) {
   if (writer->failed) return;
@@ -37,16 +50,18 @@ void stow_string(ByteWriter *writer, const char *string) {
 
 void stow_checksum(ByteWriter *writer) {
   if (writer->failed) return;
-  Digest digest = sha256(writer->bytes, writer->size);
-  stow_bytes(writer, &digest, sizeof digest);
+  uint8_t sum[CHECKSUM_BYTES];
+  checksum(writer->bytes, writer->size, sum);
+  stow_bytes(writer, sum, sizeof sum);
 }
 
 ByteReader open_record(const void *bytes, size_t size, const char *tag) {
   const ByteReader broken = {.failed = true};
-  if (size < sizeof(Digest)) return broken;
-  ByteReader reader = {.next = bytes, .left = size - sizeof(Digest)};
-  Digest digest = sha256(bytes, reader.left);
-  if (memcmp(&digest, reader.next + reader.left, sizeof digest) != 0) return broken;
+  uint8_t sum[CHECKSUM_BYTES];
+  if (size < sizeof sum) return broken;
+  ByteReader reader = {.next = bytes, .left = size - sizeof sum};
+  checksum(bytes, reader.left, sum);
+  if (memcmp(sum, reader.next + reader.left, sizeof sum) != 0) return broken;
   const char *found = unstow_string(&reader);
   return found && strcmp(found, tag) == 0 ? reader : broken;
 }

@@ -1,6 +1,7 @@
 #include "runtime/cuda.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "runtime/error.h"
@@ -56,8 +57,17 @@ int kiln_gpu_count(void) {
   return has_driver(&cuda) && cuda.device_count(&count) == 0 ? count : 0;
 }
 
+// Callers ask before each launch, so the driver's function, which never moves, is looked up once.
 int kiln_current_gpu(void) {
-  Cuda cuda;
+  typedef CudaStatus (*Query)(int *);
+  static _Atomic(Query) known;
+  Query query = atomic_load(&known);
+  if (!query) {
+    Cuda cuda;
+    if (!has_driver(&cuda)) return 0;
+    query = cuda.context_device;
+    atomic_store(&known, query);
+  }
   int ordinal;
-  return has_driver(&cuda) && cuda.context_device(&ordinal) == 0 ? ordinal : 0;
+  return query(&ordinal) == 0 ? ordinal : 0;
 }

@@ -17,69 +17,87 @@ typedef struct {
   Device device;
   Cuda cuda;
   int handle;
-  void *context;
+  // Retained on first use: a context takes hundreds of megabytes of the GPU's memory, and programs
+  // ask what GPU 0 is before they choose their own.
+  _Atomic(void *) context;
   char name[256];
 } Gpu;
 
-// Makes the GPU's context current; true if it was not. A failure shows in the call that follows.
-static bool enter(const Gpu *gpu) {
-  void *current = NULL;
-  gpu->cuda.current_context(&current);
-  return current != gpu->context && gpu->cuda.push_context(gpu->context) == 0;
+// A stay in the GPU's context. The calls inside are made only while `status` is success.
+typedef struct {
+  const Cuda *cuda;
+  CudaStatus status;
+  bool pushed;
+} Visit;
+
+static CudaStatus retain_context(Gpu *gpu, void **context) {
+  void *none = NULL;
+  CudaStatus status = gpu->cuda.retain_context(context, gpu->handle);
+  if (!status && !atomic_compare_exchange_strong(&gpu->context, &none, *context))
+    gpu->cuda.release_context(gpu->handle); // another thread was first, with the same context
+  return status;
 }
 
-static void leave(const Gpu *gpu, bool entered) {
+static Visit enter(Device *device) {
+  Gpu *gpu = (Gpu *)device;
+  Visit visit = {.cuda = &gpu->cuda};
+  void *context = atomic_load(&gpu->context), *current = NULL;
+  if (!context) visit.status = retain_context(gpu, &context);
+  if (!visit.status) visit.status = gpu->cuda.current_context(&current);
+  if (visit.status || current == context) return visit;
+  visit.status = gpu->cuda.push_context(context);
+  visit.pushed = !visit.status;
+  return visit;
+}
+
+static void leave(Visit visit) {
   void *popped;
-  if (entered) gpu->cuda.pop_context(&popped);
+  if (visit.pushed) visit.cuda->pop_context(&popped);
 }
 
-// Leaves, and passes on the outcome of the call that was made inside.
-static KilnError *leave_with(const Gpu *gpu, bool entered, CudaStatus status, const char *action) {
-  leave(gpu, entered);
-  return cuda_error(&gpu->cuda, status, action);
+static KilnError *leave_with_outcome(Visit visit, const char *action) {
+  leave(visit);
+  return cuda_error(visit.cuda, visit.status, action);
 }
 
 static void close_gpu(Device *device) {
   Gpu *gpu = (Gpu *)device;
-  gpu->cuda.release_context(gpu->handle);
+  if (atomic_load(&gpu->context)) gpu->cuda.release_context(gpu->handle);
   free(gpu);
 }
 
 static KilnError *allocate_on_gpu(Device *device, size_t size, void **memory) {
-  const Gpu *gpu = (Gpu *)device;
-  bool entered = enter(gpu);
-  return leave_with(gpu, entered, gpu->cuda.allocate(memory, size ? size : 1),
-                    "allocate GPU memory");
+  Visit visit = enter(device);
+  if (!visit.status) visit.status = visit.cuda->allocate(memory, size ? size : 1);
+  return leave_with_outcome(visit, "allocate GPU memory");
 }
 
 static void release_on_gpu(Device *device, void *memory) {
-  const Gpu *gpu = (Gpu *)device;
-  bool entered = enter(gpu);
-  gpu->cuda.release(memory);
-  leave(gpu, entered);
+  Visit visit = enter(device);
+  if (!visit.status) visit.cuda->release(memory);
+  leave(visit);
 }
 
 static KilnError *copy_on_gpu(Device *device, void *to, const void *from, size_t size) {
-  const Gpu *gpu = (Gpu *)device;
-  bool entered = enter(gpu);
-  CudaStatus status = gpu->cuda.copy(to, from, size);
-  if (!status) status = gpu->cuda.synchronize(NULL); // a copy to the GPU may return early
-  return leave_with(gpu, entered, status, "copy memory");
+  Visit visit = enter(device);
+  if (!visit.status) visit.status = visit.cuda->copy(to, from, size);
+  if (!visit.status) visit.status = visit.cuda->synchronize(NULL); // the copy may return early
+  return leave_with_outcome(visit, "copy memory");
 }
 
 static KilnError *wait_for_stream(Device *device, void *stream) {
-  const Gpu *gpu = (Gpu *)device;
-  bool entered = enter(gpu);
-  return leave_with(gpu, entered, gpu->cuda.synchronize(stream), "finish the stream's work");
+  Visit visit = enter(device);
+  if (!visit.status) visit.status = visit.cuda->synchronize(stream);
+  return leave_with_outcome(visit, "finish the stream's work");
 }
 
 static void *address_on_gpu(Device *device, const void *pointer) {
-  const Gpu *gpu = (Gpu *)device;
   void *address = NULL;
-  bool entered = enter(gpu);
-  CudaStatus status = gpu->cuda.pointer_attribute(&address, CUDA_POINTER_ON_DEVICE, pointer);
-  leave(gpu, entered);
-  return status ? NULL : address;
+  Visit visit = enter(device);
+  if (!visit.status)
+    visit.status = visit.cuda->pointer_attribute(&address, CUDA_POINTER_ON_DEVICE, pointer);
+  leave(visit);
+  return visit.status ? NULL : address;
 }
 
 // Drivers up to CUDA 13.1 may set a bit that makes copies from a tensor under 128 KiB fault.
@@ -95,19 +113,22 @@ static void mend_small_map(const Gpu *gpu, const SimTensorMapArguments *a, uint6
   if (span < 128 * 1024) map[1] &= ~((uint64_t)1 << 21);
 }
 
+static CudaStatus encode_map(const Cuda *cuda, const SimTensorMapArguments *a, void *map) {
+  if (a->im2col)
+    return cuda->encode_im2col(map, a->data_type, a->rank, a->address, a->extents, a->strides,
+                               a->lower_corner, a->upper_corner, a->channels, a->pixels,
+                               a->element_strides, a->interleave, a->swizzle, a->l2_promotion,
+                               a->oob_fill);
+  return cuda->encode_tiled(map, a->data_type, a->rank, a->address, a->extents, a->strides, a->box,
+                            a->element_strides, a->interleave, a->swizzle, a->l2_promotion,
+                            a->oob_fill);
+}
+
 static KilnError *encode_on_gpu(Device *device, const SimTensorMapArguments *a, void *map) {
-  const Gpu *gpu = (Gpu *)device;
-  bool entered = enter(gpu);
-  CudaStatus status =
-      a->im2col ? gpu->cuda.encode_im2col(map, a->data_type, a->rank, a->address, a->extents,
-                                          a->strides, a->lower_corner, a->upper_corner, a->channels,
-                                          a->pixels, a->element_strides, a->interleave, a->swizzle,
-                                          a->l2_promotion, a->oob_fill)
-                : gpu->cuda.encode_tiled(map, a->data_type, a->rank, a->address, a->extents,
-                                         a->strides, a->box, a->element_strides, a->interleave,
-                                         a->swizzle, a->l2_promotion, a->oob_fill);
-  if (!status) mend_small_map(gpu, a, map);
-  return leave_with(gpu, entered, status, "encode a tensor map");
+  Visit visit = enter(device);
+  if (!visit.status) visit.status = encode_map(visit.cuda, a, map);
+  if (!visit.status) mend_small_map((Gpu *)device, a, map);
+  return leave_with_outcome(visit, "encode a tensor map");
 }
 
 // Loading.
@@ -190,12 +211,13 @@ static KilnError *load_on_gpu(Device *device, const KilnToolchain *toolchain, Fu
   const KilnBinary *binary = NULL;
   TRY(assemble_for(gpu, function->public.kernel, toolchain, &binary));
   int mode = CUDA_CAPTURE_RELAXED;
-  bool entered = enter(gpu);
+  Visit visit = enter(device);
   gpu->cuda.exchange_capture_mode(&mode);
-  KilnError *error = load_module(gpu, binary, function);
+  KilnError *error = cuda_error(visit.cuda, visit.status, "enter a GPU's context");
+  if (!error) error = load_module(gpu, binary, function);
   if (!error) error = prepare_function(gpu, function);
   gpu->cuda.exchange_capture_mode(&mode);
-  leave(gpu, entered);
+  leave(visit);
   kiln_binary_free(binary);
   return error;
 }
@@ -203,11 +225,11 @@ static KilnError *load_on_gpu(Device *device, const KilnToolchain *toolchain, Fu
 static void unload_from_gpu(Device *device, void *module) {
   const Gpu *gpu = (Gpu *)device;
   int mode = CUDA_CAPTURE_RELAXED;
-  bool entered = enter(gpu);
+  Visit visit = enter(device);
   gpu->cuda.exchange_capture_mode(&mode);
-  gpu->cuda.unload_module(module);
+  if (!visit.status) gpu->cuda.unload_module(module);
   gpu->cuda.exchange_capture_mode(&mode);
-  leave(gpu, entered);
+  leave(visit);
 }
 
 // Launching.
@@ -257,11 +279,12 @@ static KilnError *launch_on_gpu(Device *device, const Function *function,
                                 const Dispatch *dispatch) {
   const Gpu *gpu = (Gpu *)device;
   void *scratch = dispatch->request->scratch;
-  bool entered = enter(gpu);
+  Visit visit = enter(device);
+  if (visit.status) return leave_with_outcome(visit, "enter a GPU's context");
   KilnError *error = dispatch->scratch_bytes && !scratch
                          ? queue_with_scratch(gpu, function, dispatch)
                          : queue_kernel(gpu, function, dispatch, scratch);
-  leave(gpu, entered);
+  leave(visit);
   return error;
 }
 
@@ -300,8 +323,7 @@ static KilnError *attach(Gpu *gpu, int ordinal) {
   if (ordinal < 0 || ordinal >= count)
     return new_error(KILN_ERROR_USAGE, "there is no GPU %d: the driver sees %d", ordinal, count);
   TRY(cuda_error(cuda, cuda->device(&gpu->handle, ordinal), "open a GPU"));
-  TRY(describe_gpu(gpu));
-  return cuda_error(cuda, cuda->retain_context(&gpu->context, gpu->handle), "open a GPU's context");
+  return describe_gpu(gpu);
 }
 
 KilnError *open_gpu(int ordinal, Device **device) {
@@ -321,6 +343,7 @@ KilnError *open_gpu(int ordinal, Device **device) {
   if (!gpu) return memory_error();
   gpu->device.operations = &operations;
   gpu->device.public.ordinal = ordinal;
+  atomic_init(&gpu->context, NULL);
   KilnError *error = attach(gpu, ordinal);
   if (error) free(gpu);
   else *device = &gpu->device;

@@ -18,7 +18,7 @@ from kiln.backends.compiler import GPUTarget
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build/fuzz"
-CHECKSUM_BYTES = 32
+CHECKSUM_BYTES = 8
 
 
 @kiln.jit

@@ -1,6 +1,7 @@
-"""Launches on two mock GPUs. test_mock_gpu.py runs this with the mock as libcuda.so.1."""
+"""Launches on three mock GPUs. test_mock_gpu.py runs this with the mock as libcuda.so.1."""
 
 import ctypes
+import gc
 import sys
 import types
 
@@ -102,6 +103,13 @@ def check_autotuning():
     assert [time[0] < np.inf for time in tuned.configs_timings.values()] == [True, True, False]
 
 
+def check_code_outlives_its_function():
+    kiln.jit(increment.fn)[(1,)](GpuArray(np.zeros(64, np.float32)), 64)
+    loaded = observed.live_objects
+    gc.collect()
+    assert observed.live_objects == loaded
+
+
 def check_torchs_device_and_stream():
     current = {"device": 0}
     sys.modules["torch"] = types.SimpleNamespace(
@@ -112,14 +120,14 @@ def check_torchs_device_and_stream():
         ),
     )
     x = TorchLike(np.zeros(64, np.float32))
-    for current["device"], target in ((0, "sm_90"), (1, "sm_80"), (0, "sm_90")):
+    for current["device"], target in ((0, "sm_90"), (1, "sm_80"), (2, "sm_89"), (0, "sm_90")):
         assert f".target {target}" in increment[(1,)](x, 64).asm["ptx"]
         assert observed.stream == 0x70 + current["device"]
     observed.capturing = True
     increment[(1,)](x, 64)
     increment[(1,)](x, 32)  # compiles and loads during the capture
     observed.capturing = False
-    assert list(x.host[[0, 63]]) == [5, 4]
+    assert list(x.host[[0, 63]]) == [6, 5]
 
 
 if __name__ == "__main__":
@@ -128,4 +136,5 @@ if __name__ == "__main__":
     check_host_memory_is_refused()
     check_descriptors()
     check_autotuning()
+    check_code_outlives_its_function()
     check_torchs_device_and_stream()

@@ -15,7 +15,7 @@ MOCK = Path(os.environ.get("KILN_BUILD_DIR", "build/release"), "mock").absolute(
 def test_launches_on_mock_gpus(tmp_path):
     environment = os.environ | {
         "LD_LIBRARY_PATH": str(MOCK),
-        "MOCK_CUDA_GPUS": "90,80",
+        "MOCK_CUDA_GPUS": "90,80,103",
         "KILN_DEVICE": "gpu",
         "KILN_CACHE_DIR": str(tmp_path),
         "PYTHONPATH": str(Path(kiln.__file__).parents[1]),

@@ -51,6 +51,7 @@ static void a_cubin_runs_with_the_launch_options(void **state) {
   assert_string_equal(device->target.name, "sm_90");
   assert_int_equal(device->target.multiprocessors, 114);
   assert_int_equal(device->memory_bus_bits, 5120);
+  assert_int_equal(mock_cuda.live_objects, 0); // no context yet
   const KilnFunction *function = load_fill(device, "sm_90a");
   assert_true(mock_cuda.loaded_cubin);
   assert_int_equal(function->registers, 80);
