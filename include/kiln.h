@@ -30,7 +30,7 @@ typedef enum {
   KILN_ERROR_USAGE,     // a wrong option, signature or argument
   KILN_ERROR_SYSTEM,    // memory, files or the driver
   KILN_ERROR_INTERNAL,  // a fault in Kiln
-  KILN_ERROR_ASSEMBLER, // ptxas is missing, refused the code, crashed or hung
+  KILN_ERROR_ASSEMBLER, // the assembler is missing, refused the code, crashed or hung
   KILN_ERROR_FAULT,     // the simulator caught the kernel doing wrong
   KILN_ERROR_INTERRUPTED,
 } KilnErrorKind;
@@ -55,7 +55,7 @@ typedef struct {
   const char *vendor;                                  // "nvidia" or "amd"
   int version;                                         // compute capability, or the gfx number
   int warp_size, max_threads, shared_bytes, registers; // the last three for one block
-  int multiprocessors;
+  int multiprocessors; // $KILN_MULTIPROCESSORS overrides it, except on a real GPU
 } KilnTarget;
 
 // A NULL name stands for $KILN_TARGET, or else "sm_90". The name of a card that is not among the
@@ -143,7 +143,8 @@ typedef enum {
   KILN_PARAMETER_EXTENT,     // a descriptor's shape[dim], 32 bits
   KILN_PARAMETER_STRIDE,     // a descriptor's strides[dim], 64 bits
   KILN_PARAMETER_PADS_NAN,   // a descriptor's pads_nan, a byte
-  KILN_PARAMETER_SCRATCH,    // the address of the launch's scratch memory; fed by no argument
+  KILN_PARAMETER_SCRATCH,    // the address of the launch's scratch memory
+  KILN_PARAMETER_PROGRAMS,   // the grid[dim] that the launch asked for, 32 bits
 } KilnParameterKind;
 
 // The part of a tensor map that the compiler fixes.
@@ -157,7 +158,7 @@ typedef struct {
 typedef struct {
   KilnParameterKind kind;
   const char *name; // of the argument
-  int argument;     // its index
+  int argument;     // its index; -1 for the last two kinds, which no argument feeds
   KilnScalar element;
   int dim;
   KilnMapForm map;
@@ -174,7 +175,7 @@ typedef struct {
 // Read-only. All that it points to lives until kiln_kernel_free.
 typedef struct KilnKernel {
   const char *name, *target;
-  const char *code;   // PTX, or the target's own assembly
+  const char *code;   // PTX, or LLVM IR for AMD
   const char *ir;     // the final tile IR with KILN_KEEP_IR, else NULL
   const char *report; // with KILN_KEEP_REPORT, else NULL
   const KilnParameter *parameters;
@@ -184,7 +185,10 @@ typedef struct KilnKernel {
   int shared_bytes;                     // of dynamic shared memory
   int cluster_blocks;                   // blocks along x that make one program
   int scratch_bytes, scratch_alignment; // of global memory, for each block
-  const struct KilnKernel *fallback;    // NULL unless the code rests on premises
+  // If not 0, the blocks share out the programs among themselves: a launch starts a row of at most
+  // this many for each multiprocessor.
+  int resident_blocks;
+  const struct KilnKernel *fallback; // NULL unless the code rests on premises
 } KilnKernel;
 
 // kiln_host.h compiles functions that live in another language's interpreter.
@@ -203,15 +207,16 @@ KILN_API KilnError *kiln_deserialize(const void *bytes, size_t size, const KilnK
 // Assembling. Results are kept in a disk cache, keyed by the code and the assembler's version.
 
 typedef struct {
-  const char *ptxas;       // the assembler; default $KILN_PTXAS, or else the first that fits in
-  const char *search_path; // these folders (between colons), $PATH and the CUDA toolkit
-  const char *cache_dir;   // default $KILN_CACHE_DIR, or ~/.cache/kiln; "" for no cache
-  const char *options;     // more arguments for the assembler, between spaces
-  int time_limit;          // in seconds; default $KILN_PTXAS_TIMEOUT, or 300
+  // ptxas, or Clang for AMD. By default $KILN_PTXAS or $KILN_CLANG, or else the first that fits in
+  // the folders of `search_path` (between colons), $PATH and the vendor's toolkit.
+  const char *assembler, *search_path;
+  const char *cache_dir; // default $KILN_CACHE_DIR, or ~/.cache/kiln; "" for no cache
+  const char *options;   // more arguments for the assembler, between spaces
+  int time_limit;        // in seconds; default $KILN_ASSEMBLER_TIMEOUT, or 300
 } KilnToolchain;
 
 typedef struct {
-  const void *bytes; // the cubin
+  const void *bytes; // a cubin, or a code object for AMD
   size_t size;
   const char *log;            // all that the assembler printed
   int registers, spill_bytes; // for a thread
@@ -256,11 +261,11 @@ typedef struct {
   int clock_khz, memory_clock_khz, memory_bus_bits;
 } KilnDevice;
 
-// 0 without a driver.
+// NVIDIA's, or if there are none AMD's. 0 without a driver.
 KILN_API int kiln_gpu_count(void);
-// The GPU of the calling thread's CUDA context, or 0 if it has none.
+// The calling thread's current GPU, or 0 if it has none.
 KILN_API int kiln_current_gpu(void);
-// A GPU is used through its primary context, as the CUDA runtime and PyTorch use it.
+// An NVIDIA GPU is used through its primary context, as the CUDA runtime and PyTorch use it.
 KILN_API KilnError *kiln_device_open(int ordinal, const KilnDevice **device);
 // Free the device's functions and memory first.
 KILN_API void kiln_device_close(const KilnDevice *device);
@@ -280,13 +285,13 @@ KILN_API void *kiln_device_pointer(const KilnDevice *device, const void *pointer
 typedef struct {
   const KilnDevice *device;
   const KilnKernel *kernel;
-  void *handle;               // the CUfunction; NULL in the simulator
+  void *handle;               // the CUfunction or hipFunction_t; NULL in the simulator
   int registers, local_bytes; // for a thread; 0 in the simulator
   int max_threads;
 } KilnFunction;
 
-// A GPU gets ptxas's cubin or, if no ptxas fits the driver, compiles the PTX itself. The simulator
-// needs no assembler, and takes a kernel for any target.
+// A GPU gets the assembler's binary; if no ptxas fits NVIDIA's driver, that compiles the PTX
+// itself. The simulator needs no assembler, and takes a kernel for any of NVIDIA's targets.
 KILN_API KilnError *kiln_load(const KilnDevice *device, const KilnKernel *kernel,
                               const KilnToolchain *toolchain, const KilnFunction **function);
 // Not while a graph that captured the function may still run.
@@ -352,7 +357,7 @@ enum {
 
 typedef struct {
   uint32_t grid[3]; // programs; with a zero among them nothing runs
-  void *stream;     // a CUstream
+  void *stream;     // a CUstream or hipStream_t
   unsigned flags;
   // scratch_bytes for each block. If NULL and needed, it is allocated in the stream's order.
   void *scratch;

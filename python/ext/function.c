@@ -6,9 +6,9 @@ PyObject *py_load(PyObject *module, PyObject *args) {
   PyObject *device, *bytes, *parameters;
   KilnToolchain tools = {0};
   int cooperative, dependent;
-  if (!PyArg_ParseTuple(args, "O!O(zzzz)O!pp", state->device_type, &device, &bytes, &tools.ptxas,
-                        &tools.search_path, &tools.cache_dir, &tools.options, &PyTuple_Type,
-                        &parameters, &cooperative, &dependent))
+  if (!PyArg_ParseTuple(args, "O!O(zzzz)O!pp", state->device_type, &device, &bytes,
+                        &tools.assembler, &tools.search_path, &tools.cache_dir, &tools.options,
+                        &PyTuple_Type, &parameters, &cooperative, &dependent))
     return NULL;
   const KilnKernel *kernel = kernel_from_bytes(state, bytes);
   if (!kernel) return NULL;
@@ -45,8 +45,7 @@ bool read_grid_extent(PyObject *extent, uint32_t *programs) {
 const char *name_of_argument(const KilnKernel *kernel, int argument) {
   for (int i = 0; i < kernel->parameter_count; i++) {
     const KilnParameter *parameter = &kernel->parameters[i];
-    if (parameter->argument == argument && parameter->kind != KILN_PARAMETER_SCRATCH)
-      return parameter->name;
+    if (parameter->argument == argument) return parameter->name;
   }
   return "?";
 }

@@ -40,7 +40,7 @@ static PyObject *list_uses(const KilnKernel *kernel) {
     bool is_read = false, is_written = false;
     for (int i = 0; i < kernel->parameter_count; i++) {
       const KilnParameter *parameter = &kernel->parameters[i];
-      if (parameter->argument != argument || parameter->kind == KILN_PARAMETER_SCRATCH) continue;
+      if (parameter->argument != argument) continue;
       is_read |= parameter->is_read;
       is_written |= parameter->is_written;
     }
@@ -62,9 +62,18 @@ PyObject *py_describe(PyObject *module, PyObject *bytes) {
   return facts;
 }
 
+PyObject *py_unchecked(PyObject *module, PyObject *bytes) {
+  State *state = PyModule_GetState(module);
+  const KilnKernel *kernel = kernel_from_bytes(state, bytes);
+  if (!kernel) return NULL;
+  PyObject *result = kernel->fallback ? kernel_to_bytes(state, kernel->fallback) : Py_NewRef(bytes);
+  kiln_kernel_free(kernel);
+  return result;
+}
+
 static const KilnKernel *kernel_and_tools(State *state, PyObject *args, KilnToolchain *tools) {
   PyObject *bytes;
-  if (!PyArg_ParseTuple(args, "O(zzzz)", &bytes, &tools->ptxas, &tools->search_path,
+  if (!PyArg_ParseTuple(args, "O(zzzz)", &bytes, &tools->assembler, &tools->search_path,
                         &tools->cache_dir, &tools->options))
     return NULL;
   return kernel_from_bytes(state, bytes);

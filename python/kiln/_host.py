@@ -43,8 +43,9 @@ def ask(action: Callable[[Host], Any]) -> Any:
         return action(host)
     from .runtime.driver import driver
 
+    chip = _kiln.target(driver.active.get_current_target().name)["name"]
     with Host() as host:
-        return _kiln.within_scope(host, driver.active.get_current_target().name, 4, action)
+        return _kiln.within_scope(host, chip, 4, action)
 
 
 def is_compiling() -> bool:

@@ -13,7 +13,7 @@
 
 #define SAME_SCALAR(id, ...) _Static_assert((int)KILN_##id == SCALAR_##id, #id);
 KILN_SCALARS(SAME_SCALAR)
-_Static_assert((int)KILN_PARAMETER_SCRATCH == PARAMETER_SCRATCH, "the kinds are listed alike");
+_Static_assert((int)KILN_PARAMETER_PROGRAMS == PARAMETER_PROGRAMS, "the kinds are listed alike");
 _Static_assert((int)KILN_MAX_RANK == MAX_MAP_RANK, "a box is copied whole");
 
 enum { DEFAULT_WARPS = 4, DEFAULT_STAGES = 3, MAX_STAGES = 64, MAX_CLUSTER = 16 };
@@ -116,6 +116,7 @@ static KilnKernel describe_kernel(const Kernel *kernel, const char *code) {
       .threads = record->threads,
       .shared_bytes = record->shared_bytes,
       .cluster_blocks = record->cluster_blocks,
+      .resident_blocks = record->resident_blocks,
       .scratch_bytes = record->scratch_bytes,
       .scratch_alignment = record->scratch_alignment,
   };

@@ -59,7 +59,8 @@ static void compose_page(Context *ctx, void *state) {
   if (in->binary) {
     figures[count++] = (Figure){"registers", format_string(ctx, "%d", in->binary->registers)};
     figures[count++] = (Figure){"spills", format_string(ctx, "%d bytes", in->binary->spill_bytes)};
-    figures[count++] = (Figure){"occupancy", describe_occupancy(ctx, in)};
+    if (in->chip->vendor == VENDOR_NVIDIA)
+      figures[count++] = (Figure){"occupancy", describe_occupancy(ctx, in)};
   } else {
     figures[count++] = (Figure){"registers are unknown", in->refusal->cause};
   }

@@ -50,23 +50,23 @@ KilnError *kiln_target(const char *name, KilnTarget *target) {
                          .shared_bytes = chip->shared_bytes,
                          .registers = chip->registers,
                          .multiprocessors = chip->multiprocessors};
-  return NULL;
+  return count_setting("KILN_MULTIPROCESSORS", &target->multiprocessors);
 }
 
 static KilnError *open_card(int ordinal, Device **device) {
   TRY(open_gpu(ordinal, device));
   KilnDevice *card = &(*device)->public;
-  const Chip *chip = chip_for_card(card->target.version);
+  const Chip *chip = chip_for_name(card->target.name);
   if (!chip) {
     KilnError *error = new_error(KILN_ERROR_USAGE,
-                                 "%s (sm_%d) is older than any of Kiln's targets\n"
+                                 "%s (%s) can run none of Kiln's targets\n"
                                  "hint: KILN_DEVICE=sim runs kernels on the CPU",
-                                 card->name, card->target.version);
+                                 card->name, card->target.name);
     kiln_device_close(card);
     return error;
   }
   card->target.name = chip->name;
-  card->target.vendor = "nvidia";
+  if (!card->target.version) card->target.version = chip->version;
   return NULL;
 }
 

@@ -19,6 +19,7 @@ typedef enum {
   PARAMETER_STRIDE,     // a descriptor's strides[dim] in elements, 64 bits
   PARAMETER_PADS_NAN,   // a byte: does the descriptor read NaN outside its shape?
   PARAMETER_SCRATCH,    // the address of `scratch_bytes` for each block; fed by no argument
+  PARAMETER_PROGRAMS,   // the grid[dim] that the launch asked for, 32 bits; fed by no argument
 } ParameterKind;
 
 // The part of a tensor map that the compiler fixes.
@@ -54,6 +55,9 @@ typedef struct {
   int threads;                // in a block, all roles counted
   int shared_bytes;
   int cluster_blocks; // blocks along x that make one program
+  // If not 0, a launch starts a row of at most this many blocks for each multiprocessor, and they
+  // share out the programs among themselves.
+  int resident_blocks;
   int scratch_bytes, scratch_alignment;
 } KernelRecord;
 

@@ -138,7 +138,7 @@ static void put_prototype(Writer w, const KilnKernel *kernel) {
                   " unsigned grid_x, unsigned grid_y, unsigned grid_z");
   for (int i = 0, argument = 0; i < kernel->parameter_count; i++) {
     const KilnParameter *p = &kernel->parameters[i];
-    if (p->kind == KILN_PARAMETER_SCRATCH || p->argument != argument) continue;
+    if (p->argument != argument) continue;
     fputs(",\n    ", w.out);
     if (is_descriptor(kernel, argument)) put_template(w, "const @_descriptor *");
     else if (p->kind == KILN_PARAMETER_POINTER) fputs("CUdeviceptr ", w.out);
@@ -206,6 +206,7 @@ static void put_parameter(Writer w, const KilnKernel *kernel, int index) {
   case KILN_PARAMETER_PADS_NAN:
     fprintf(w.out, "uint8_t p%d = a%d->pads_nan != 0;\n", index, a);
     break;
+  case KILN_PARAMETER_PROGRAMS: fprintf(w.out, "unsigned p%d = grid[%d];\n", index, p->dim); break;
   case KILN_PARAMETER_SCRATCH: fputs("// The scratch memory is allocated in `start`.\n", w.out);
   }
 }

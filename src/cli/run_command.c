@@ -142,7 +142,7 @@ static KilnArgument *bind_arguments(Run *run, const KilnKernel *kernel) {
   KilnArgument *arguments = check_memory(calloc(kernel->argument_count + 1, sizeof *arguments));
   for (int i = 0; i < kernel->parameter_count; i++) {
     const KilnParameter *p = &kernel->parameters[i];
-    if (p->kind == KILN_PARAMETER_SCRATCH) continue;
+    if (p->argument < 0) continue;
     // A descriptor also serves the parameter that takes just its base.
     if (arguments[p->argument].kind != KILN_ARGUMENT_DESCRIPTOR)
       arguments[p->argument] = bind_parameter(run, p);

@@ -66,7 +66,7 @@ static KilnError *place_parameters(const KilnKernel *kernel, Function *function)
 
 static KilnError *copy_toolchain(const KilnToolchain *from, KilnToolchain *to) {
   *to = *from;
-  const char **strings[] = {&to->ptxas, &to->search_path, &to->cache_dir, &to->options};
+  const char **strings[] = {&to->assembler, &to->search_path, &to->cache_dir, &to->options};
   bool copied = true;
   for (int i = 0; i < COUNT_OF(strings); i++) {
     if (!*strings[i]) continue;
@@ -77,7 +77,7 @@ static KilnError *copy_toolchain(const KilnToolchain *from, KilnToolchain *to) {
 }
 
 static void free_toolchain(const KilnToolchain *toolchain) {
-  const char *strings[] = {toolchain->ptxas, toolchain->search_path, toolchain->cache_dir,
+  const char *strings[] = {toolchain->assembler, toolchain->search_path, toolchain->cache_dir,
                            toolchain->options};
   for (int i = 0; i < COUNT_OF(strings); i++) free((void *)strings[i]);
 }
@@ -104,14 +104,24 @@ void kiln_function_free(const KilnFunction *function) {
   Function *loaded = (Function *)function;
   Device *device = inner(function->device);
   if (loaded->module) device->operations->unload(device, loaded->module);
+  kiln_binary_free(loaded->binary);
   kiln_function_free(atomic_load(&loaded->fallback));
   free_toolchain(&loaded->toolchain);
   kiln_kernel_free(function->kernel);
   free(loaded);
 }
 
-static KilnError *measure_grid(const KilnKernel *kernel, Dispatch *dispatch) {
-  dispatch->scratch_bytes = (size_t)kernel->scratch_bytes;
+static void keep_resident(const KilnFunction *function, unsigned blocks[3]) {
+  const KilnKernel *kernel = function->kernel;
+  uint64_t wanted = (uint64_t)blocks[0] * blocks[1] * blocks[2];
+  uint64_t room = (uint64_t)kernel->resident_blocks * function->device->target.multiprocessors;
+  uint64_t clusters = (wanted < room ? wanted : room) / kernel->cluster_blocks;
+  blocks[0] = (unsigned)((clusters ? clusters : 1) * kernel->cluster_blocks);
+  blocks[1] = blocks[2] = 1;
+}
+
+static KilnError *measure_grid(const KilnFunction *function, Dispatch *dispatch) {
+  const KilnKernel *kernel = function->kernel;
   for (int axis = 0; axis < 3; axis++) {
     uint64_t blocks = (uint64_t)dispatch->request->grid[axis] * (axis ? 1 : kernel->cluster_blocks);
     if (blocks > max_blocks[axis])
@@ -120,10 +130,11 @@ static KilnError *measure_grid(const KilnKernel *kernel, Dispatch *dispatch) {
                        " blocks along %c, and the limit is %" PRIu32,
                        kernel->name, blocks, "xyz"[axis], max_blocks[axis]);
     dispatch->blocks[axis] = (unsigned)blocks;
-    if (__builtin_mul_overflow(dispatch->scratch_bytes, blocks, &dispatch->scratch_bytes))
-      return memory_error();
   }
-  return NULL;
+  if (kernel->resident_blocks) keep_resident(function, dispatch->blocks);
+  uint64_t blocks = (uint64_t)dispatch->blocks[0] * dispatch->blocks[1] * dispatch->blocks[2];
+  bool overflows = __builtin_mul_overflow(blocks, kernel->scratch_bytes, &dispatch->scratch_bytes);
+  return overflows ? memory_error() : NULL;
 }
 
 // Threads that first need the fallback at the same time each load it, and one copy is kept.
@@ -153,7 +164,7 @@ KilnError *kiln_launch(const KilnFunction *function, const KilnLaunch *launch,
   Dispatch dispatch; // too large to clear at every launch
   dispatch.request = launch;
   dispatch.arguments = arguments;
-  TRY(measure_grid(kernel, &dispatch));
+  TRY(measure_grid(function, &dispatch));
   if (kernel->fallback && !meet_premises(function, &dispatch))
     return launch_fallback((Function *)function, *launch, arguments);
   Device *device = inner(function->device);

@@ -17,6 +17,7 @@ typedef struct Device Device;
 typedef struct {
   KilnFunction public;
   void *module;
+  const KilnBinary *binary; // if the driver may still read it while the module is loaded
   _Atomic(const KilnFunction *) fallback; // once a launch has needed it
   KilnToolchain toolchain;                // to load it with; the strings are from malloc
   size_t parameter_bytes;
@@ -52,17 +53,28 @@ struct Device {
   const DeviceOperations *operations;
 };
 
-// Leaves the target's name and vendor for the caller.
+// A number to ask a driver for, and where to put it.
+typedef struct {
+  int attribute, *value;
+} AttributeQuery;
+
+// The target's name is the card's own, which need not be a chip that Kiln knows.
 KilnError *open_gpu(int ordinal, Device **device);
+KilnError *open_nvidia_gpu(int ordinal, Device **device);
+KilnError *open_amd_gpu(int ordinal, Device **device);
 KilnError *open_simulator(const KilnTarget *target, Device **device);
 
 // For a kernel with a fallback. If its premises hold, also fills the derived maps.
 bool meet_premises(const KilnFunction *function, Dispatch *dispatch);
 
+typedef struct {
+  _Alignas(TENSOR_MAP_ALIGNMENT) char values[MAX_PARAMETER_BYTES]; // each at its offset
+  void *addresses[MAX_PARAMETERS];                                 // of each in `values`
+} PackedParameters;
+
 size_t parameter_size(const KilnParameter *parameter);
-// Writes each parameter at its offset in `values`, which is aligned to TENSOR_MAP_ALIGNMENT.
 KilnError *pack_parameters(const Function *function, const Dispatch *dispatch, void *scratch,
-                           char *values);
+                           PackedParameters *packed);
 // `name` is the argument's, for messages.
 KilnError *encode_descriptor(Device *device, const char *name, KilnScalar element,
                              const KilnMapForm *form, const KilnDescriptor *descriptor, void *map);

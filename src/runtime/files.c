@@ -74,3 +74,15 @@ bool setting_is(const char *name, const char *value) {
   const char *found = setting(name);
   return found && strcmp(found, value) == 0;
 }
+
+KilnError *count_setting(const char *name, int *count) {
+  const char *text = setting(name);
+  if (!text) return NULL;
+  char *end;
+  long number = strtol(text, &end, 10);
+  if (*end || number < 1 || number > 1000000)
+    return new_error(KILN_ERROR_USAGE, "%s must be a whole number from 1 to 1000000, not \"%s\"",
+                     name, text);
+  *count = (int)number;
+  return NULL;
+}

@@ -22,5 +22,7 @@ KilnError *replace_file(const char *path, const void *bytes, size_t size);
 // The variable's value, or NULL if it is unset or empty.
 const char *setting(const char *name);
 bool setting_is(const char *name, const char *value);
+// Leaves `count` alone unless the variable is set, to a positive number.
+KilnError *count_setting(const char *name, int *count);
 
 #endif

@@ -3,7 +3,6 @@
 #include "runtime/kernel.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +11,7 @@
 #include "runtime/error.h"
 
 // Raise the number whenever `put_kernel` changes.
-static const char KERNEL_TAG[] = "kiln kernel 2";
+static const char KERNEL_TAG[] = "kiln kernel 3";
 
 enum { MAX_LIST = 1 << 16, MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_BOX = 1024 };
 
@@ -59,9 +58,9 @@ static void put_parameter(ByteWriter *out, const KilnParameter *p) {
 static void put_kernel(ByteWriter *out, const KilnKernel *k) {
   const char *strings[] = {k->name, k->target, k->code, k->ir, k->report};
   int numbers[] = {
-      k->threads,       k->shared_bytes,      k->cluster_blocks ? k->cluster_blocks : 1,
-      k->scratch_bytes, k->scratch_alignment, k->parameter_count,
-      k->remark_count};
+      k->threads,         k->shared_bytes,      k->cluster_blocks ? k->cluster_blocks : 1,
+      k->scratch_bytes,   k->scratch_alignment, k->resident_blocks,
+      k->parameter_count, k->remark_count};
   for (int i = 0; i < COUNT_OF(strings); i++) stow_string(out, strings[i]);
   for (int i = 0; i < COUNT_OF(numbers); i++) stow_number(out, numbers[i]);
   for (int i = 0; i < k->parameter_count; i++) put_parameter(out, &k->parameters[i]);
@@ -106,10 +105,12 @@ static const char *take_text(ByteReader *in) {
 
 static KilnParameter take_parameter(ByteReader *in) {
   KilnParameter p = {.name = take_text(in)};
-  p.kind = take_between(in, 0, KILN_PARAMETER_SCRATCH);
-  p.argument = take_between(in, p.kind == KILN_PARAMETER_SCRATCH ? -1 : 0, MAX_LIST);
+  p.kind = take_between(in, 0, KILN_PARAMETER_PROGRAMS);
+  bool is_fed = p.kind < KILN_PARAMETER_SCRATCH;
+  int argument = take_between(in, is_fed ? 0 : -1, MAX_LIST);
+  p.argument = is_fed ? argument : -1;
   p.element = take_between(in, 0, SCALAR_COUNT - 1);
-  p.dim = take_between(in, 0, KILN_MAX_RANK - 1);
+  p.dim = take_between(in, 0, p.kind == KILN_PARAMETER_PROGRAMS ? 2 : KILN_MAX_RANK - 1);
   p.map.rank = take_between(in, 0, KILN_MAX_RANK);
   p.map.swizzle_bytes = take_between(in, 0, 128);
   p.is_read = take_between(in, 0, 1);
@@ -131,6 +132,7 @@ static KilnError *take_kernel(ByteReader *in, KilnKernel *k) {
   k->cluster_blocks = take_between(in, 1, MAX_CLUSTER);
   k->scratch_bytes = take_between(in, 0, INT32_MAX);
   k->scratch_alignment = take_between(in, 0, INT32_MAX);
+  k->resident_blocks = take_between(in, 0, MAX_THREADS);
   k->parameter_count = take_between(in, 0, MAX_LIST);
   k->remark_count = take_between(in, 0, MAX_LIST);
 
@@ -141,8 +143,7 @@ static KilnError *take_kernel(ByteReader *in, KilnKernel *k) {
   if (!parameters || !remarks) return memory_error();
   for (int i = 0; i < k->parameter_count; i++) {
     parameters[i] = take_parameter(in);
-    if (parameters[i].kind != KILN_PARAMETER_SCRATCH && parameters[i].argument >= k->argument_count)
-      k->argument_count = parameters[i].argument + 1;
+    if (parameters[i].argument >= k->argument_count) k->argument_count = parameters[i].argument + 1;
   }
   for (int i = 0; i < k->remark_count; i++) {
     remarks[i].path = unstow_string(in);
@@ -260,30 +261,4 @@ KilnError *kiln_deserialize(const void *bytes, size_t size, const KilnKernel **k
     return new_error(KILN_ERROR_USAGE, "the bytes are damaged, or not of the format \"%s\"",
                      KERNEL_TAG);
   return read_kernel(in.next, in.left, true, kernel);
-}
-
-// What follows the first line that starts with the directive, or "".
-static const char *after_directive(const char *code, const char *directive) {
-  size_t length = strlen(directive);
-  for (const char *line = code; *line; line += strcspn(line, "\n")) {
-    line += strspn(line, " \t\r\n");
-    if (strncmp(line, directive, length) == 0) return line + length + strspn(line + length, " \t");
-  }
-  return "";
-}
-
-KilnError *read_ptx_head(const KilnKernel *kernel, PtxHead *head) {
-  const char *version = after_directive(kernel->code, ".version");
-  const char *target = after_directive(kernel->code, ".target");
-  size_t length = strspn(target, "abcdefghijklmnopqrstuvwxyz0123456789_");
-  char *end;
-  long major = strtol(version, &end, 10);
-  long minor = *end == '.' ? strtol(end + 1, NULL, 10) : -1;
-  if (major < 1 || major > 99 || minor < 0 || minor > 9 || strncmp(target, "sm_", 3) != 0 ||
-      length >= sizeof head->target)
-    return new_error(KILN_ERROR_USAGE, "the code of `%s`, for %s, is not PTX", kernel->name,
-                     kernel->target);
-  head->version = (int)(major * 10 + minor);
-  snprintf(head->target, sizeof head->target, "%.*s", (int)length, target);
-  return NULL;
 }

@@ -11,7 +11,8 @@ size_t parameter_size(const KilnParameter *parameter) {
   switch (parameter->kind) {
   case KILN_PARAMETER_SCALAR: return (size_t)scalar_bytes((Scalar)parameter->element);
   case KILN_PARAMETER_TENSOR_MAP: return KILN_TENSOR_MAP_BYTES;
-  case KILN_PARAMETER_EXTENT: return 4;
+  case KILN_PARAMETER_EXTENT:
+  case KILN_PARAMETER_PROGRAMS: return 4;
   case KILN_PARAMETER_PADS_NAN: return 1;
   default: return 8;
   }
@@ -83,12 +84,13 @@ static KilnError *pack_map(Device *device, const KilnParameter *p, const KilnArg
 }
 
 KilnError *pack_parameters(const Function *function, const Dispatch *dispatch, void *scratch,
-                           char *values) {
+                           PackedParameters *packed) {
   const KilnKernel *kernel = function->public.kernel;
   const KilnArgument *arguments = dispatch->arguments;
   for (int i = 0, derived = 0; i < kernel->parameter_count; i++) {
     const KilnParameter *p = &kernel->parameters[i];
-    char *value = values + function->offsets[i];
+    char *value = packed->values + function->offsets[i];
+    packed->addresses[i] = value;
     uint64_t code = 0;
     switch (p->kind) {
     case KILN_PARAMETER_TENSOR_MAP:
@@ -96,6 +98,7 @@ KilnError *pack_parameters(const Function *function, const Dispatch *dispatch, v
       else TRY(pack_map((Device *)function->public.device, p, &arguments[p->argument], value));
       continue;
     case KILN_PARAMETER_SCRATCH: code = (uintptr_t)scratch; break;
+    case KILN_PARAMETER_PROGRAMS: code = dispatch->request->grid[p->dim]; break;
     case KILN_PARAMETER_SCALAR: TRY(scalar_code(p, &arguments[p->argument], &code)); break;
     case KILN_PARAMETER_POINTER: TRY(pointer_code(p, &arguments[p->argument], &code)); break;
     default: TRY(descriptor_code(p, &arguments[p->argument], &code));

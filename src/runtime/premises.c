@@ -25,8 +25,9 @@ static bool formula_holds(const KilnKernel *kernel, const Dispatch *dispatch, In
     int input = guard->terms[i].x;
     if (guard->terms[i].op != FORMULA_INPUT || input < FIRST_PARAMETER_INPUT) continue;
     const KilnParameter *p = &kernel->parameters[input - FIRST_PARAMETER_INPUT];
-    if (p->kind != KILN_PARAMETER_SCALAR ||
-        !read_input(p, &dispatch->arguments[p->argument], &inputs[input]))
+    if (p->kind == KILN_PARAMETER_PROGRAMS) inputs[input] = dispatch->request->grid[p->dim];
+    else if (p->kind != KILN_PARAMETER_SCALAR ||
+             !read_input(p, &dispatch->arguments[p->argument], &inputs[input]))
       return false;
   }
   return evaluate_formula(guard->terms, guard->term_count, inputs, values);
@@ -49,7 +50,7 @@ static bool is_written_inside(const KilnKernel *kernel, const KilnArgument *argu
     span += (double)(window->shape[dim] - 1) * (double)window->strides[dim] * element_bytes;
   for (int i = 0; i < kernel->parameter_count; i++) {
     const KilnParameter *p = &kernel->parameters[i];
-    if (!p->is_written || p->kind == KILN_PARAMETER_SCRATCH) continue;
+    if (!p->is_written || p->argument < 0) continue;
     if ((double)(address_of(&arguments[p->argument]) - (uintptr_t)window->base) < span) return true;
   }
   return false;

@@ -75,7 +75,7 @@ KilnError *run_program(const char *const *command, int seconds, ByteWriter *outp
   }
   if (!await_exit(child, deadline, &status))
     return new_error(KILN_ERROR_ASSEMBLER,
-                     "%s did not finish within %d s\nhint: KILN_PTXAS_TIMEOUT sets the limit",
+                     "%s did not finish within %d s\nhint: KILN_ASSEMBLER_TIMEOUT sets the limit",
                      command[0], seconds);
   stow_bytes(output, "", 0);
   if (output->failed) return memory_error();

@@ -1,14 +1,13 @@
 // simulator.c: the simulator as a device. Its memory is the host's, and its launches are
 // synchronous.
 #include <pthread.h>
-#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/code.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/files.h"
-#include "runtime/kernel.h"
 
 enum { MEMORY_ALIGNMENT = 256 }; // as on a GPU
 
@@ -124,8 +123,11 @@ static KilnError *match_parameters(const SimEntry *entry, Function *function) {
 static KilnError *load_text(Device *device, const KilnToolchain *toolchain, Function *function) {
   (void)toolchain;
   const KilnKernel *kernel = function->public.kernel;
-  PtxHead head;
-  TRY(read_ptx_head(kernel, &head));
+  CodeHead head;
+  TRY(read_code_head(kernel, &head));
+  if (!head.is_ptx)
+    return new_error(KILN_ERROR_USAGE, "the simulator runs PTX, and `%s` was compiled for %s",
+                     kernel->name, kernel->target);
   SimFault fault;
   function->module = sim_load(kernel->code, strlen(kernel->code), &fault);
   if (!function->module) return fault_error(&fault);
@@ -178,15 +180,15 @@ static KilnError *simulate(Simulator *simulator, const Function *function, const
   const KilnSimulation *simulation =
       dispatch->request->simulation ? dispatch->request->simulation : &defaults;
   const KilnKernel *kernel = function->public.kernel;
-  alignas(TENSOR_MAP_ALIGNMENT) char values[MAX_PARAMETER_BYTES];
-  memset(values, 0, function->parameter_bytes);
-  TRY(pack_parameters(function, dispatch, scratch, values));
+  PackedParameters packed;
+  memset(packed.values, 0, function->parameter_bytes);
+  TRY(pack_parameters(function, dispatch, scratch, &packed));
   SimLaunch launch = {
       .entry = sim_entry(function->module, kernel->name),
       .grid = {dispatch->blocks[0], dispatch->blocks[1], dispatch->blocks[2]},
       .block = {(unsigned)kernel->threads},
       .shared_bytes = (size_t)kernel->shared_bytes,
-      .parameters = values,
+      .parameters = packed.values,
       .parameter_bytes = function->parameter_bytes,
       .multiprocessors = simulator->device.public.target.multiprocessors,
       .host_threads = simulation->threads,

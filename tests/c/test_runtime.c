@@ -24,6 +24,33 @@ static void imported_code_runs(void **state) {
   check_fill(*state, (KilnLaunch){.grid = {5, 1, 1}});
 }
 
+static void resident_blocks_are_told_the_grid(void **state) {
+  const KilnDevice *device = ((const KilnFunction *)*state)->device;
+  char code[2048];
+  KilnKernel description = describe_fill("sm_90a", code);
+  KilnParameter parameters[3];
+  memcpy(parameters, description.parameters, sizeof parameters);
+  parameters[1] = (KilnParameter){.kind = KILN_PARAMETER_PROGRAMS, .dim = 1};
+  description.parameters = parameters;
+  description.resident_blocks = 2;
+  const KilnKernel *kernel;
+  const KilnFunction *function;
+  succeeds(kiln_import(&description, &kernel));
+  succeeds(kiln_load(device, kernel, NULL, &function));
+  static int32_t out[1000][32];
+  KilnSimulation simulation = {&(KilnBuffer){out, .size = sizeof out}, .buffer_count = 1};
+  for (int rows = 7; rows <= 700; rows *= 10) {
+    KilnLaunch launch = {{3, (uint32_t)rows, 1}, .simulation = &simulation};
+    succeeds(kiln_launch(function, &launch,
+                         &(KilnArgument){KILN_ARGUMENT_POINTER, {.pointer = out}}, 1));
+    int blocks = rows == 700 ? 2 * device->target.multiprocessors : 3 * rows;
+    assert_int_equal(out[blocks - 1][0], rows + blocks - 1);
+    assert_int_equal(out[blocks][0], 0);
+  }
+  kiln_function_free(function);
+  kiln_kernel_free(kernel);
+}
+
 static void a_fault_names_its_line_and_buffer(void **state) {
   int32_t out[64];
   KilnBuffer buffer = {out, sizeof out - 4, .name = "the output"};
@@ -125,6 +152,7 @@ static void sha256_gives_the_published_digests(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(imported_code_runs),
+      cmocka_unit_test(resident_blocks_are_told_the_grid),
       cmocka_unit_test(a_fault_names_its_line_and_buffer),
       cmocka_unit_test(wrong_launches_are_named),
       cmocka_unit_test(wrong_descriptors_are_named),

@@ -114,8 +114,8 @@ def test_many_processes_share_a_cache(bench):
     [
         ("echo 'line 9; fatal: no' >&2; exit 3", "status 3\nline 9; fatal: no"),
         ("kill -KILL $$", "signal 9"),
-        ("exit 0", "wrote no cubin"),
-        ('for last; do :; done; echo words >"$last"', "wrote no cubin"),
+        ("exit 0", "wrote no binary"),
+        ('for last; do :; done; echo words >"$last"', "wrote no binary"),
         ("exec sleep 60", "did not finish within 1 s"),
         ("exec sleep 60 >&- 2>&-", "did not finish within 1 s"),
     ],
@@ -123,7 +123,7 @@ def test_many_processes_share_a_cache(bench):
 def test_an_assembler_that_fails_leaves_nothing_behind(bench, body, complaint):
     bench.ptxas("first", body)
     output = bench.folder / "out.cubin"
-    limit = {"KILN_PTXAS_TIMEOUT": 1} if "sleep" in body else {}
+    limit = {"KILN_ASSEMBLER_TIMEOUT": 1} if "sleep" in body else {}
     assert complaint in bench.assemble("-o", output, status=1, **limit).stderr
     assert not output.exists()
     assert len(bench.entries()) <= 1  # its version

@@ -49,6 +49,17 @@ def test_a_cubin_is_an_elf_file_with_source_lines(tmp_path):
     assert "registers" in report
 
 
+@needs_ptxas
+def test_inline_assembly_that_ptxas_refuses_is_placed_in_the_source(tmp_path):
+    (tmp_path / "k.py").write_text(
+        "import triton, triton.language as tl\n@triton.jit\ndef k(x):\n"
+        "    y = tl.inline_asm_elementwise('nonsense $0;', '=r', [], tl.int32, False, 1)\n"
+        "    tl.store(x, y)\n"
+    )
+    done = kiln("compile", "k.py:k", "--signature", "*i32", "--emit", "cubin", status=1)
+    assert done.stderr.startswith("k.py:4: error") and "nonsense" in done.stderr
+
+
 @pytest.mark.parametrize("env", DEVICES)
 def test_run_writes_back_only_what_changed(env, tmp_path):
     x, y = np.arange(300, dtype=np.float32), np.ones((3, 100), np.float32)

@@ -88,7 +88,7 @@ static void the_driver_compiles_when_ptxas_is_too_new(void **state) {
   const KilnFunction *function = load_fill(open_device("90", 0), "sm_90a"), *refused;
   assert_false(mock_cuda.loaded_cubin);
   check_fill(function, three_blocks);
-  fails(kiln_load(function->device, function->kernel, &(KilnToolchain){.ptxas = "/no/ptxas"},
+  fails(kiln_load(function->device, function->kernel, &(KilnToolchain){.assembler = "/no/ptxas"},
                   &refused),
         KILN_ERROR_ASSEMBLER, "/no/ptxas");
   KilnKernel broken = *function->kernel;

@@ -1,7 +1,6 @@
 """Deletes a kernel's barriers, fences and waits one at a time, and sees which are missed."""
 
 import copy
-import hashlib
 import re
 
 import kiln
@@ -13,12 +12,21 @@ SYNCHRONIZATION = re.compile(
 )
 
 
+def checksum(fields):
+    """As in src/runtime/bytes.c."""
+    state = len(fields)
+    for word in memoryview(fields + bytes(-len(fields) % 8)).cast("Q"):
+        state = (state ^ word) * 0x9E3779B97F4A7C15 % 2**64
+        state ^= state >> 29
+    return state.to_bytes(8, "little")
+
+
 def without(compiled, match):
-    """Blanks keep the length, so the stored kernel needs only a new digest."""
+    """Blanks keep the length, so the stored kernel needs only a new checksum."""
     mutant = copy.copy(compiled)
     start, end = match.span()
-    fields = compiled.image[:start] + b" " * (end - start) + compiled.image[end:-32]
-    mutant.image = fields + hashlib.sha256(fields).digest()
+    fields = compiled.image[:start] + b" " * (end - start) + compiled.image[end:-8]
+    mutant.image = fields + checksum(fields)
     mutant.module = None
     return mutant
 

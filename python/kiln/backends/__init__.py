@@ -7,6 +7,7 @@ from .nvidia.compiler import CUDABackend as BaseBackend
 from .nvidia.driver import CudaDriver, SimulatedDriver
 
 backends = {"nvidia": SimpleNamespace(compiler=BaseBackend, driver=CudaDriver)}
+backends["amd"] = backends["nvidia"]
 
 # With this, `torch.compile` can run the kernels that it generates on CPU tensors.
 if knobs.runtime.device == "sim":

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from .. import _kiln, knobs
 from ..backends.compiler import GPUTarget
-from ..backends.nvidia.compiler import KEEP_IR, KEEP_REPORT, OPTION_DEFAULTS, CUDABackend, toolchain
+from ..backends.nvidia.compiler import KEEP_IR, KEEP_REPORT, OPTION_DEFAULTS, CUDABackend
 from ..runtime.driver import driver
 from ..runtime.errors import PTXASError
 from .errors import CompilationError
@@ -48,10 +48,12 @@ def compile(
         raise TypeError("compile takes an ASTSource: Kiln does not read Triton's IR files")
     if target is None or target.backend == "cpu":
         target = driver.active.get_current_target()
-    parsed = make_backend(target).parse_options(options or {})
+    # `torch.compile` launches through `run`, which checks premises, unless it exports `asm`.
+    is_inductors = str(src.fn.__module__).startswith("torch._inductor.")
+    parsed = make_backend(target).parse_options({"checked_launch": is_inductors} | (options or {}))
     target = GPUTarget.named(parsed.arch)
     start = perf_counter()
-    kernel = CompiledKernel(src, _translate(src, target, parsed), target, parsed)
+    kernel = CompiledKernel(src, _translate(src, target, parsed), target, parsed, is_inductors)
     if knobs.compilation.listener:
         times = SimpleNamespace(total=int((perf_counter() - start) * 1e6))
         knobs.compilation.listener(
@@ -105,10 +107,6 @@ def _named_specialization(src: ASTSource) -> SimpleNamespace:
     return SimpleNamespace(constants=constants, signature=src.signature)
 
 
-def _has_calls(hook: Any) -> bool:
-    return bool(getattr(hook, "calls", hook))
-
-
 class LazyDict:
     """What launch hooks are given. A kernel's `launch_metadata` runs only if they call `get`."""
 
@@ -127,52 +125,35 @@ class LazyDict:
 
 
 class Stages(Mapping):
-    """A kernel's forms by name: "ptx" (or "amdgcn"), and on demand "cubin" and "ir"."""
+    """A kernel's forms by name. All but the compiler's own output are made on first use."""
 
-    def __init__(self, src: ASTSource, image: bytes, code: str, metadata: Any) -> None:
+    def __init__(
+        self, src: ASTSource, image: bytes, code: str, target: GPUTarget, options: CUDAOptions
+    ) -> None:
         self._src = src
         self._image = image
-        self._metadata = metadata
-        is_cuda = metadata.target.backend == "cuda"
-        self._names = ("ptx", "cubin", "ir") if is_cuda else ("amdgcn", "ir")
+        self._target = target
+        self._options = options
+        self._names = (
+            ("ptx", "cubin", "ir") if target.backend == "cuda" else ("llir", "hsaco", "ir")
+        )
         self._made: dict[str, Any] = {self._names[0]: code}
-
-    def assemble(self) -> tuple[bytes, int, int]:
-        """Returns the cubin, and the registers and spilled bytes of a thread."""
-        if "binary" not in self._made:
-            self._made["binary"] = _kiln.assemble(
-                self._image, toolchain(self._metadata.ptx_options)
-            )
-        return self._made["binary"]
-
-    def assemble_ahead(self) -> None:
-        """Puts the cubin in the disk cache, where loading it on a GPU will find it."""
-        if "cubin" in self and knobs.runtime.device != "sim":
-            try:
-                self.assemble()
-            except PTXASError:  # loading reports it, or has the driver compile the PTX
-                pass
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker process does the slow part before it sends a kernel back."""
-        self.assemble_ahead()
-        return vars(self)
 
     def __getitem__(self, name: str) -> Any:
         # Kiln has one tile IR where Triton has two.
         name = "ir" if name in ("ttir", "ttgir") else name
         if name not in self._names:
             raise KeyError(f"a kernel has {', '.join(self._names)}, but no {name}")
-        if name == "cubin":
-            return self.assemble()[0]
         if name not in self._made:
-            self._made[name] = _kiln.describe(self.translate_again(KEEP_IR))["ir"]
+            self._made[name] = (
+                _kiln.describe(self.translate_again(KEEP_IR))["ir"]
+                if name == "ir"
+                else _kiln.assemble(self._image, self._options.toolchain())[0]
+            )
         return self._made[name]
 
     def translate_again(self, flags: int) -> bytes:
-        target = self._metadata.target
-        options = make_backend(target).parse_options(self._metadata._asdict())
-        return _translate(self._src, target, options, flags)
+        return _translate(self._src, self._target, self._options, flags)
 
     def __contains__(self, name: object) -> bool:
         return name in self._names
@@ -184,27 +165,63 @@ class Stages(Mapping):
         return len(self._names)
 
 
+class _Assembly:
+    """The assembler's work on the code that a launch loads."""
+
+    def __init__(self, image: bytes, options: CUDAOptions) -> None:
+        self.image = image
+        self.options = options
+        self.resources: tuple[int, int] | None = None
+
+    def finish(self) -> tuple[int, int]:
+        """Leaves the binary in the disk cache. Returns a thread's registers and spilled bytes."""
+        if self.resources is None:
+            try:
+                self.resources = _kiln.assemble(self.image, self.options.toolchain())[1:]
+            except PTXASError:  # loading reports it, or has the driver compile the PTX
+                return 0, 0
+        return self.resources
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker process does the slow part before it sends a kernel back."""
+        if knobs.runtime.device != "sim":
+            self.finish()
+        return vars(self)
+
+
 class CompiledKernel:
     """A compiled kernel. It holds no pointers until it is loaded, on the device current then.
 
-    `kernel[grid](*args)` launches it, with a value for each parameter of its function.
+    `kernel[grid](*args)` launches it, with a value for each parameter of its function. Where
+    `is_exported`, `asm` and `metadata` are of code that any launcher may launch.
     """
 
     module: Any = None
     function: int | None = None
 
-    def __init__(self, src: ASTSource, image: bytes, target: GPUTarget, options: CUDAOptions):
-        facts = _kiln.describe(image)
+    def __init__(
+        self,
+        src: ASTSource,
+        image: bytes,
+        target: GPUTarget,
+        options: CUDAOptions,
+        is_exported: bool = False,
+    ) -> None:
+        shown = _kiln.unchecked(image) if is_exported else image
+        facts = _kiln.describe(shown)
         self.src = src
         self.name = facts["name"]
         self.image = image
         self.remarks = facts.pop("remarks")
         self.uses = facts.pop("uses")  # (is read, is written) for each run-time argument
-        code = facts.pop("code")
+        self.asm = Stages(src, shown, facts.pop("code"), target, options)
         del facts["ir"]
-        self.metadata: Any = KernelMetadata(**facts | vars(options) | {"target": target})
-        self.packed_metadata = (options.num_warps, options.num_ctas, facts["shared"])
-        self.asm = Stages(src, image, code, self.metadata)
+        facts |= vars(options) | {"target": target}
+        if not options.checked_launch or is_exported:  # other launchers size the block by this
+            facts["num_warps"] = facts["threads"] // target.warp_size
+        self.metadata: Any = KernelMetadata(**facts)
+        self.packed_metadata = (facts["num_warps"], options.num_ctas, facts["shared"])
+        self._assembly = _Assembly(image, options)
         self._presences = src.presences()
 
     @property
@@ -215,12 +232,12 @@ class CompiledKernel:
 
     @property
     def kernel(self) -> bytes:
-        return self.asm["cubin"]
+        return self.asm["cubin" if "cubin" in self.asm else "hsaco"]
 
     def inspect(self, path: str | PathLike[str] | None = None) -> str:
         """Returns an HTML page that shows the kernel's inside, and writes it to `path`."""
         image = self.asm.translate_again(KEEP_REPORT)
-        page = _kiln.inspect(image, toolchain(self.metadata.ptx_options))
+        page = _kiln.inspect(image, self._assembly.options.toolchain())
         if path is not None:
             with open(path, "w", encoding="utf-8") as file:
                 file.write(page)
@@ -233,7 +250,7 @@ class CompiledKernel:
         self.module = _kiln.load(
             driver.active.open(driver.active.get_current_device()),
             self.image,
-            toolchain(self.metadata.ptx_options),
+            self._assembly.options.toolchain(),
             self._presences,
             self.metadata.launch_cooperative_grid,
             self.metadata.launch_pdl,
@@ -242,7 +259,7 @@ class CompiledKernel:
         self._announce(knobs.runtime.kernel_load_end_hook)
 
     def _announce(self, hook: Any) -> None:
-        if _has_calls(hook):
+        if getattr(hook, "calls", hook):
             hook(self.module, self.function, self.name, {}, self.hash)
 
     def _resources(self) -> tuple[int, int, int]:
@@ -250,10 +267,7 @@ class CompiledKernel:
         self._init_handles()
         _, registers, local_bytes, max_threads = self.module.properties()
         if not registers:  # the simulator has none, so ask the assembler if there is one
-            try:
-                _, registers, local_bytes = self.asm.assemble()
-            except PTXASError:
-                pass
+            registers, local_bytes = self._assembly.finish()
         return registers, local_bytes // 4, max_threads
 
     n_regs = property(lambda self: self._resources()[0])
@@ -266,8 +280,8 @@ class CompiledKernel:
         return self.module.run
 
     def launch_metadata(self, grid: Any, stream: int, *args: Any) -> LazyDict | None:
-        hooks = knobs.runtime
-        if not (_has_calls(hooks.launch_enter_hook) or _has_calls(hooks.launch_exit_hook)):
+        enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+        if not (getattr(enter, "calls", enter) or getattr(leave, "calls", leave)):
             return None
         metadata = LazyDict({"name": self.name, "function": self.function, "stream": stream})
         if describe := self.src.fn.launch_metadata:

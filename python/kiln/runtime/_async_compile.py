@@ -46,7 +46,7 @@ class AsyncCompileMode:
         def build_and_assemble() -> Any:
             kernel = build()
             if not driver.active.is_simulated:
-                kernel.asm.assemble_ahead()
+                kernel._assembly.finish()
             return kernel
 
         if key not in self.future_kernels:

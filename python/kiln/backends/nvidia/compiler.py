@@ -40,6 +40,7 @@ OPTION_DEFAULTS: dict[str, Any] = {
     "waves_per_eu": None,
     "matrix_instr_nonkdim": None,
     "kpack": None,
+    "schedule_hint": None,
 }
 
 # Mirrors include/kiln.h.
@@ -96,6 +97,14 @@ class CUDAOptions:
             | VERIFY * knobs.compilation.verify
         )
 
+    def toolchain(self) -> tuple[str | None, str | None, str, str | None]:
+        """Returns the fields of a KilnToolchain."""
+        if self.backend_name != "cuda":
+            return None, None, knobs.cache.dir, None
+        folders = (os.path.join(root, it) for it in _WHEEL_FOLDERS for root in sys.path if root)
+        search_path = ":".join(filter(os.path.isdir, folders))
+        return knobs.nvidia.ptxas_path, search_path, knobs.cache.dir, self.ptx_options
+
     def hash(self) -> str:
         from hashlib import sha256
 
@@ -107,7 +116,7 @@ class CUDABackend:
 
     def __init__(self, target: GPUTarget) -> None:
         self.target = target
-        self.binary_ext = "cubin"
+        self.binary_ext = "cubin" if target.backend == "cuda" else "hsaco"
 
     @staticmethod
     def supports_target(target: GPUTarget) -> bool:
@@ -116,6 +125,7 @@ class CUDABackend:
     def parse_options(self, opts: dict[str, Any]) -> CUDAOptions:
         """Takes the options among `opts`, and ignores the rest."""
         settings = {
+            "num_stages": OPTION_DEFAULTS["num_stages"] if self.target.backend == "cuda" else 2,
             "enable_fp_fusion": knobs.language.default_fp_fusion,
             "default_dot_input_precision": knobs.language.fp32_default,
             "ptx_options": knobs.nvidia.ptxas_options,
@@ -145,10 +155,3 @@ class CUDABackend:
 
     def get_module_map(self) -> dict[str, Any]:
         return {}
-
-
-def toolchain(options: str | None) -> tuple[str | None, str, str, str | None]:
-    """Returns the fields of a KilnToolchain."""
-    folders = (os.path.join(root, folder) for folder in _WHEEL_FOLDERS for root in sys.path if root)
-    search_path = ":".join(filter(os.path.isdir, folders))
-    return knobs.nvidia.ptxas_path, search_path, knobs.cache.dir, options

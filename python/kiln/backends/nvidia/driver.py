@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SIMULATOR = -1
+_SIMULATED_SETTINGS = (
+    "KILN_TARGET",
+    "KILN_MULTIPROCESSORS",
+    "KILN_AUTO_SYNC",
+    "TRITON_F32_DEFAULT",
+)
 _DEFAULT_STREAMS = (0, 1)  # two handles of the legacy default stream
 
 
@@ -41,7 +47,7 @@ class CudaDriver:
 
     def __init__(self) -> None:
         self.utils = self
-        self._devices: dict[int, _kiln.Device] = {}
+        self._devices: dict[object, _kiln.Device] = {}
 
     @staticmethod
     def is_active() -> bool:
@@ -133,10 +139,12 @@ class SimulatedDriver(CudaDriver):
 
     @property
     def settings_key(self) -> tuple[str | None, ...]:
-        return tuple(map(os.environ.get, ("KILN_TARGET", "KILN_AUTO_SYNC", "TRITON_F32_DEFAULT")))
+        return tuple(map(os.environ.get, _SIMULATED_SETTINGS))
 
     def open(self, device: int) -> _kiln.Device:
-        return super().open(_SIMULATOR)
+        if self.settings_key not in self._devices:
+            self._devices[self.settings_key] = _kiln.open_device(_SIMULATOR)
+        return self._devices[self.settings_key]
 
     def get_current_device(self) -> int:
         return 0

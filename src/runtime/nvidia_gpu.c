@@ -1,15 +1,15 @@
-// gpu.c: an NVIDIA GPU as a device.
+// nvidia_gpu.c: an NVIDIA GPU as a device.
 //
 // Every operation leaves the calling thread's context as it found it. None that a framework may
 // reach while it captures a graph (load, unload, launch) breaks the capture.
-#include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/assembler.h"
 #include "runtime/cuda.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
-#include "runtime/ptxas.h"
 
 enum { SHARED_BYTES_UNASKED = 48 << 10, PORTABLE_CLUSTER = 8 };
 
@@ -20,7 +20,7 @@ typedef struct {
   // Retained on first use: a context takes hundreds of megabytes of the GPU's memory, and programs
   // ask what GPU 0 is before they choose their own.
   _Atomic(void *) context;
-  char name[256];
+  char name[256], target_name[16];
 } Gpu;
 
 // A stay in the GPU's context. The calls inside are made only while `status` is success.
@@ -137,18 +137,18 @@ static KilnError *encode_on_gpu(Device *device, const SimTensorMapArguments *a, 
 // newer card than the code names. A ptxas that the user named is never passed over.
 static KilnError *assemble_for(const Gpu *gpu, const KilnKernel *kernel,
                                const KilnToolchain *toolchain, const KilnBinary **binary) {
-  PtxHead head;
-  TRY(read_ptx_head(kernel, &head));
+  CodeHead head;
+  TRY(read_code_head(kernel, &head));
   char *suffix;
   long version = strtol(head.target + strlen("sm_"), &suffix, 10);
   int own = gpu->device.public.target.version;
-  if (version > own || (version < own && *suffix == 'a'))
+  if (!head.is_ptx || version > own || (version < own && *suffix == 'a'))
     return new_error(KILN_ERROR_USAGE, "`%s` was compiled for %s, which %s (sm_%d) cannot run",
                      kernel->name, kernel->target, gpu->name, own);
   if (version < own) return NULL;
-  Ptxas ptxas;
-  KilnError *error = find_ptxas(toolchain, &head, gpu->device.public.driver_version, &ptxas);
-  if (!error) return run_ptxas(&ptxas, kernel, &head, binary);
+  Assembler ptxas;
+  KilnError *error = find_assembler(toolchain, &head, gpu->device.public.driver_version, &ptxas);
+  if (!error) return run_assembler(&ptxas, kernel, binary);
   if (ptxas.named || error->kind != KILN_ERROR_ASSEMBLER) return error;
   kiln_error_free(error);
   return NULL;
@@ -181,12 +181,10 @@ static KilnError *prepare_function(const Gpu *gpu, Function *function) {
   TRY(cuda_error(cuda, cuda->module_function(&f->handle, function->module, kernel->name),
                  "find the kernel's entry"));
   int static_bytes;
-  const struct {
-    int attribute, *value;
-  } queries[] = {{CUDA_FUNCTION_MAX_THREADS, &f->max_threads},
-                 {CUDA_FUNCTION_REGISTERS, &f->registers},
-                 {CUDA_FUNCTION_LOCAL_BYTES, &f->local_bytes},
-                 {CUDA_FUNCTION_STATIC_SHARED, &static_bytes}};
+  const AttributeQuery queries[] = {{CUDA_FUNCTION_MAX_THREADS, &f->max_threads},
+                                    {CUDA_FUNCTION_REGISTERS, &f->registers},
+                                    {CUDA_FUNCTION_LOCAL_BYTES, &f->local_bytes},
+                                    {CUDA_FUNCTION_STATIC_SHARED, &static_bytes}};
   for (int i = 0; i < COUNT_OF(queries); i++)
     TRY(cuda_error(cuda,
                    cuda->function_attribute(queries[i].value, queries[i].attribute, f->handle),
@@ -237,10 +235,8 @@ static void unload_from_gpu(Device *device, void *module) {
 static KilnError *queue_kernel(const Gpu *gpu, const Function *function, const Dispatch *dispatch,
                                void *scratch) {
   const KilnKernel *kernel = function->public.kernel;
-  alignas(TENSOR_MAP_ALIGNMENT) char values[MAX_PARAMETER_BYTES];
-  void *pointers[MAX_PARAMETERS];
-  TRY(pack_parameters(function, dispatch, scratch, values));
-  for (int i = 0; i < kernel->parameter_count; i++) pointers[i] = values + function->offsets[i];
+  PackedParameters packed;
+  TRY(pack_parameters(function, dispatch, scratch, &packed));
 
   CudaLaunchAttribute attributes[3];
   unsigned count = 0, flags = dispatch->request->flags;
@@ -259,7 +255,8 @@ static KilnError *queue_kernel(const Gpu *gpu, const Function *function, const D
       .attributes = count ? attributes : NULL,
       .attribute_count = count,
   };
-  return cuda_error(&gpu->cuda, gpu->cuda.launch(&config, function->public.handle, pointers, NULL),
+  return cuda_error(&gpu->cuda,
+                    gpu->cuda.launch(&config, function->public.handle, packed.addresses, NULL),
                     "launch a kernel");
 }
 
@@ -294,39 +291,36 @@ static KilnError *describe_gpu(Gpu *gpu) {
   const Cuda *cuda = &gpu->cuda;
   KilnDevice *d = &gpu->device.public;
   int major = 0, minor = 0;
-  const struct {
-    int attribute, *value;
-  } queries[] = {{CUDA_DEVICE_MAJOR, &major},
-                 {CUDA_DEVICE_MINOR, &minor},
-                 {CUDA_DEVICE_WARP_SIZE, &d->target.warp_size},
-                 {CUDA_DEVICE_MAX_THREADS, &d->target.max_threads},
-                 {CUDA_DEVICE_SHARED_BYTES, &d->target.shared_bytes},
-                 {CUDA_DEVICE_REGISTERS, &d->target.registers},
-                 {CUDA_DEVICE_MULTIPROCESSORS, &d->target.multiprocessors},
-                 {CUDA_DEVICE_CLOCK, &d->clock_khz},
-                 {CUDA_DEVICE_MEMORY_CLOCK, &d->memory_clock_khz},
-                 {CUDA_DEVICE_MEMORY_BUS, &d->memory_bus_bits}};
+  const AttributeQuery queries[] = {{CUDA_DEVICE_MAJOR, &major},
+                                    {CUDA_DEVICE_MINOR, &minor},
+                                    {CUDA_DEVICE_WARP_SIZE, &d->target.warp_size},
+                                    {CUDA_DEVICE_MAX_THREADS, &d->target.max_threads},
+                                    {CUDA_DEVICE_SHARED_BYTES, &d->target.shared_bytes},
+                                    {CUDA_DEVICE_REGISTERS, &d->target.registers},
+                                    {CUDA_DEVICE_MULTIPROCESSORS, &d->target.multiprocessors},
+                                    {CUDA_DEVICE_CLOCK, &d->clock_khz},
+                                    {CUDA_DEVICE_MEMORY_CLOCK, &d->memory_clock_khz},
+                                    {CUDA_DEVICE_MEMORY_BUS, &d->memory_bus_bits}};
   CudaStatus status = cuda->version(&d->driver_version);
   if (!status) status = cuda->device_name(gpu->name, sizeof gpu->name - 1, gpu->handle);
   for (int i = 0; !status && i < COUNT_OF(queries); i++)
     status = cuda->device_attribute(queries[i].value, queries[i].attribute, gpu->handle);
   d->name = gpu->name;
   d->target.version = major * 10 + minor;
+  snprintf(gpu->target_name, sizeof gpu->target_name, "sm_%d", d->target.version);
+  d->target.name = gpu->target_name;
+  d->target.vendor = "nvidia";
   return cuda_error(cuda, status, "query a GPU");
 }
 
 static KilnError *attach(Gpu *gpu, int ordinal) {
   const Cuda *cuda = &gpu->cuda;
   TRY(open_cuda(&gpu->cuda));
-  int count;
-  TRY(cuda_error(cuda, cuda->device_count(&count), "count the GPUs"));
-  if (ordinal < 0 || ordinal >= count)
-    return new_error(KILN_ERROR_USAGE, "there is no GPU %d: the driver sees %d", ordinal, count);
   TRY(cuda_error(cuda, cuda->device(&gpu->handle, ordinal), "open a GPU"));
   return describe_gpu(gpu);
 }
 
-KilnError *open_gpu(int ordinal, Device **device) {
+KilnError *open_nvidia_gpu(int ordinal, Device **device) {
   static const DeviceOperations operations = {
       .close = close_gpu,
       .allocate = allocate_on_gpu,
