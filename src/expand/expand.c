@@ -6,7 +6,7 @@
 enum { MIN_SCRATCH_BUDGET = 2 << 10, MAX_SCRATCH_BUDGET = 32 << 10 };
 
 static const struct {
-  Values (*expand)(Expansion *e, Node *node);
+  Expander *expand;
   const char *reason;
 } expansions[OP_COUNT] = {
     [OP_CONVERT] = {expand_convert, "a change of layout"},
@@ -47,7 +47,9 @@ static void expand_node(Expansion *e, Node *node) {
     node->operands.items[i] = current(operand(node, i));
   e->builder = builder_before(e->kernel, node);
   e->builder.reason = node->reason ? node->reason : expansions[node->op].reason;
-  Values fresh = expansions[node->op].expand(e, node);
+  Expander *expand = expansions[node->op].expand;
+  Values fresh =
+      must_skip_padding(node) ? expand_without_padding(e, node, expand) : expand(e, node);
   if (!fresh.count) return;
   for (int i = 0; i < fresh.count; i++) replace_value(result(node, i), fresh.items[i]);
   remove_node(node);

@@ -14,7 +14,9 @@ typedef struct {
   int scratch_budget; // the bytes beyond which a conversion goes in rounds
 } Expansion;
 
-// Each returns what replaces the node's results, or nothing if the node stays.
+// Returns what replaces the node's results, or nothing if the node stays.
+typedef Values Expander(Expansion *e, Node *node);
+
 Values expand_convert(Expansion *e, Node *node);         // convert.c
 Values expand_atomic(Expansion *e, Node *node);          // convert.c
 Values expand_buffer_load(Expansion *e, Node *node);     // cluster.c
@@ -31,6 +33,10 @@ Values expand_histogram(Expansion *e, Node *node);       // gather.c
 Values convert_tiles(Expansion *e, Values tiles, const Layout *layout);
 // Room for a tile's elements.
 Value *allocate_scratch(Expansion *e, const Type *tile, const SharedLayout *shared);
+
+// padding.c: for reductions and scans.
+bool must_skip_padding(const Node *node);
+Values expand_without_padding(Expansion *e, Node *node, Expander *expand);
 
 // cluster.c
 // All threads of all blocks wait for each other. It goes before and after reading another block's

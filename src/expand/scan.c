@@ -76,53 +76,10 @@ static Values scan_tiles(Expansion *e, const Node *model, Values tiles) {
   return recast_shapes(e, add_carries(e, model, carries, scanned), &type->shape);
 }
 
-// A scan, in no region, with one more operand that tells real elements from the padding before
-// them.
-static Node *skipping_padding(Expansion *e, const Node *scan) {
-  Node *model = build_node(&e->builder, OP_SCAN, 0, NULL);
-  remove_node(model);
-  model->attributes = scan->attributes;
-  Region *body = add_region(e->kernel, model);
-  int width = scan->operands.count;
-  Values given = {0};
-  Value *is_real[2];
-  for (int side = 0; side < 2; side++) {
-    for (int i = 0; i < width; i++)
-      PUSH(e->ctx, given, add_argument(e->kernel, body, argument(region(scan, 0), i)->type));
-    is_real[side] = add_argument(e->kernel, body, scalar_type(e->kernel, SCALAR_I1));
-  }
-  Builder b = builder_in(&e->builder, body);
-  Values combined = inline_region(&b, region(scan, 0), given.items), yielded = {0};
-  for (int i = 0; i < width; i++)
-    PUSH(e->ctx, yielded, build_select(&b, is_real[0], combined.items[i], given.items[width + i]));
-  PUSH(e->ctx, yielded, is_real[1]);
-  build_node(&b, OP_YIELD, yielded.count, yielded.items);
-  return model;
-}
-
-static Values scan_from_padding(Expansion *e, const Node *scan, Values tiles) {
-  const Type *type = tiles.items[0]->type;
-  Shape whole = shape_of_dims(&type->layout->dims);
-  Values filled = recast_shapes(e, tiles, &whole);
-  Builder *b = &e->builder;
-  Value *position = build_coordinate(b, filled.items[0]->type, scan->attributes.axis);
-  Value *extent = build_number(b, position->type, type->shape.extent[scan->attributes.axis]);
-  Value *is_real = build_binary(b, OP_LT, position, extent);
-  for (int i = 0; i < filled.count; i++)
-    filled.items[i] =
-        build_select(b, is_real, filled.items[i], build_bits(b, filled.items[i]->type, 0));
-  PUSH(e->ctx, filled, is_real);
-  Values scanned = scan_tiles(e, skipping_padding(e, scan), filled);
-  scanned.count--;
-  return recast_shapes(e, scanned, &type->shape);
-}
-
 Values expand_scan(Expansion *e, Node *node) {
   const Type *type = operand(node, 0)->type;
   Layout plain = plain_layout(type->layout);
   Values tiles = convert_tiles(e, node->operands, &plain);
-  bool starts_in_padding =
-      is_reverse(node) && !is_power_of_two((uint64_t)type->shape.extent[node->attributes.axis]);
-  tiles = starts_in_padding ? scan_from_padding(e, node, tiles) : scan_tiles(e, node, tiles);
+  tiles = scan_tiles(e, node, tiles);
   return convert_tiles(e, tiles, result(node, 0)->type->layout);
 }

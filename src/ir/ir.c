@@ -1,5 +1,7 @@
 #include "ir/ir.h"
 
+#include <string.h>
+
 #include "base/bits.h"
 
 #define AS_OP_INFO(id, name, arity, traits) {name, arity, traits},
@@ -64,6 +66,15 @@ bool has_effects(const Node *node) {
   for (int i = 0; i < node->regions.count; i++)
     for (const Node *inner = region(node, i)->first; inner; inner = inner->next)
       if (has_effects(inner)) return true;
+  return false;
+}
+
+bool needs_real_operands(const Node *node) {
+  if (has_own_effects(node) || has_trait(node, READS_GLOBAL | READS_BUFFER)) return true;
+  if (node->op == OP_ASM) return strchr(node->attributes.text, '['); // an address
+  for (int i = 0; i < node->regions.count; i++)
+    for (const Node *inner = region(node, i)->first; inner; inner = inner->next)
+      if (inner->regions.count || needs_real_operands(inner)) return true;
   return false;
 }
 

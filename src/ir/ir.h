@@ -165,6 +165,8 @@ int warps_at(const Kernel *kernel, const Region *where); // of the enclosing rol
 // Does it write memory or order something? The second also looks into its regions.
 bool has_own_effects(const Node *node);
 bool has_effects(const Node *node);
+// Could padding make it act, fault or loop for ever? So it is with memory and control flow.
+bool needs_real_operands(const Node *node);
 // The value of an integer constant (everywhere, for a tile), extended as its type says.
 bool constant_integer(const Value *value, int64_t *number);
 // The buffer behind any views.

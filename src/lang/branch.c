@@ -126,14 +126,18 @@ static void merge_flows(Evaluator *ev, Branch *branch, State *merged) {
   if (!is_power_of_two(merged->flows)) {
     Builder outer = *ev->b;
     *ev->b = builder_before(ev->kernel, branch->node);
-    Value *first = flow_value(ev, then), *second = flow_value(ev, otherwise);
+    Value *flows[] = {flow_value(ev, then), flow_value(ev, otherwise)};
     *ev->b = outer;
-    merged->flow = merge_values(ev, branch, first, second);
+    merged->flow = merge_values(ev, branch, flows[0], flows[1]);
   }
   merged->returned = merge_objects(ev, branch, then->returned, otherwise->returned);
+  Span first = then->returned_at, second = otherwise->returned_at;
+  merged->returned_at = !first || (second && second->line > first->line) ? second : first;
   if (!merged->returned && then->returned)
-    REJECT(ev, "Return type mismatch: one path returns %s and another %s",
-           describe_object(ev, then->returned), describe_object(ev, otherwise->returned));
+    fail(ev->ctx, merged->returned_at,
+         "Return type mismatch: one path returns %s and another %s\nhint: Inconsistent return "
+         "types are allowed only under a compile-time condition",
+         describe_object(ev, then->returned), describe_object(ev, otherwise->returned));
 }
 
 static void end_branch(Evaluator *ev, Branch *branch) {

@@ -193,6 +193,7 @@ static void leave_loop(Evaluator *ev, const Loop *loop) {
   frame->state.flow = *exits++;
   frame->state.flows = loop->end.flows | FLOW_CONTINUE;
   frame->state.returned = rebuild_object(ev, loop->end.returned, &exits);
+  frame->state.returned_at = loop->end.returned_at;
   redirect_flow(ev, FLOW_CONTINUE, FLOW_ON);
   redirect_flow(ev, FLOW_BREAK, FLOW_ON);
 }

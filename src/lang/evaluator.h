@@ -33,6 +33,7 @@ typedef struct {
   unsigned flows;           // that may have been taken
   Value *flow;              // the one that was, as an i32, if there are several
   Object *returned;         // on the paths that have returned
+  Span returned_at;         // the last statement that did
 } State;
 
 typedef struct Frame {

@@ -10,6 +10,7 @@ static void leave_by(Evaluator *ev, Flow flow) {
 static void run_return(Evaluator *ev, const Ast *statement) {
   Object *value = statement->value ? evaluate(ev, statement->value) : none_object(ev);
   ev->session->frame->state.returned = value;
+  ev->session->frame->state.returned_at = ev->b->at;
   leave_by(ev, FLOW_RETURN);
 }
 

@@ -39,23 +39,53 @@ void lower_offset(Lowering *l, const Node *node) {
   }
 }
 
-// The region takes `pack` elements of each operand in turn, and yields its results likewise.
+Pack begin_pack(Lowering *l, const Node *node, const Type *type, int count, const int *registers) {
+  Pack pack = {type, count, registers,
+               .is_guarded = shape_is_padded(&type->shape) && needs_real_operands(node)};
+  Term *has_real = term_bool(l->thread, !pack.is_guarded);
+  for (int i = 0; pack.is_guarded && i < count; i++)
+    has_real = term_unsigned(l->thread, T_OR, has_real, inside_predicate(l, type, registers[i]));
+  if (!term_equals(has_real, 1)) pack.branch = begin_if(l->thread, has_real);
+  return pack;
+}
+
+Term *pack_element(Lowering *l, const Pack *pack, const Value *x, int i) {
+  Term **terms = terms_of(l, x), *element = terms[pack->registers[i]];
+  for (int distance = 1; pack->is_guarded && distance <= pack->count; distance++) {
+    int reg = pack->registers[(i + distance) % pack->count]; // its own comes last, and so wins
+    element = term_select(l->thread, inside_predicate(l, pack->type, reg), terms[reg], element);
+  }
+  return element;
+}
+
+Term **end_pack(Lowering *l, const Pack *pack, int count, Term **outputs) {
+  if (!pack->branch) return outputs;
+  begin_else(l->thread, pack->branch, count, outputs);
+  Term **padding = NEW_ARRAY(l->ctx, Term *, count);
+  for (int i = 0; i < count; i++) padding[i] = term_undefined(l->thread, outputs[i]->bits);
+  return end_if(l->thread, pack->branch, padding);
+}
+
+// The region takes `width` elements of each operand in turn, and yields its results likewise.
 void lower_map(Lowering *l, const Node *node) {
-  int pack = max_int((int)node->attributes.number, 1);
+  int width = max_int((int)node->attributes.number, 1);
   const Type *type = operand(node, 0)->type;
-  Term **inputs = NEW_ARRAY(l->ctx, Term *, pack * node->operands.count);
-  Term **outputs = NEW_ARRAY(l->ctx, Term *, pack * node->results.count);
-  int *group = NEW_ARRAY(l->ctx, int, term_count(type)), count = 0;
-  EACH_REGISTER (reg, l, type) group[count++] = reg;
+  Term **inputs = NEW_ARRAY(l->ctx, Term *, width * node->operands.count);
+  Term **outputs = NEW_ARRAY(l->ctx, Term *, width * node->results.count);
+  int *registers = NEW_ARRAY(l->ctx, int, term_count(type) + width), count = 0;
+  EACH_REGISTER (reg, l, type) registers[count++] = reg;
+  // A last pack that is not full repeats an element.
+  for (int i = 0; i < width; i++) registers[count + i] = registers[count - 1];
   for (int i = 0; i < node->results.count; i++) define_terms(l, result(node, i));
-  for (int first = 0; first < count; first += pack) {
-    // A last group that is not full repeats an element.
-    for (int i = 0; i < pack * node->operands.count; i++)
-      inputs[i] = terms_of(l, operand(node, i / pack))[group[min_int(first + i % pack, count - 1)]];
+  for (int first = 0; first < count; first += width) {
+    Pack pack = begin_pack(l, node, type, width, registers + first);
+    for (int i = 0; i < width * node->operands.count; i++)
+      inputs[i] = pack_element(l, &pack, operand(node, i / width), i % width);
     apply_region(l, region(node, 0), inputs, outputs);
-    for (int i = 0; i < pack * node->results.count; i++)
-      if (first + i % pack < count)
-        terms_of(l, result(node, i / pack))[group[first + i % pack]] = outputs[i];
+    Term **mapped = end_pack(l, &pack, width * node->results.count, outputs);
+    for (int i = 0; i < width * node->results.count; i++)
+      if (first + i % width < count)
+        terms_of(l, result(node, i / width))[registers[first + i % width]] = mapped[i];
   }
 }
 

@@ -128,6 +128,22 @@ bool register_exists(Lowering *l, const Type *type, int reg);
   for (int reg = 0, reg##_count = term_count(type); reg < reg##_count; reg++)                      \
     if (register_exists(l, type, reg))
 
+// An op that takes several elements at once, and must not see padding (see `needs_real_operands`).
+typedef struct {
+  const Type *type;
+  int count;
+  const int *registers;
+  bool is_guarded;
+  Instr *branch; // round the op, unless every thread has a real element
+} Pack;
+
+// What follows, up to `end_pack`, runs in the threads that may run it.
+Pack begin_pack(Lowering *l, const Node *node, const Type *type, int count, const int *registers);
+// The operand's element in one of the registers. In place of padding it may be a real neighbour.
+Term *pack_element(Lowering *l, const Pack *pack, const Value *x, int i);
+// Returns the op's outputs as they are known afterwards.
+Term **end_pack(Lowering *l, const Pack *pack, int count, Term **outputs);
+
 // Between threads. Terms may have any width.
 
 // `lane` is a mask to XOR, a lane's number, or a distance.

@@ -90,3 +90,11 @@ def cast(p):
     else:
         dtype = p.choice([*NUMBERS, "int1"])
         p.define(convert(x, dtype), x.shape, dtype)
+
+
+@rule(1)
+def map_with_a_loop(p):
+    """It would never end for a zero, such as padding may hold."""
+    x = convert(subject(p, ranks=TILES), "int32")
+    odd_part = p.function("a", "while a & 1 == 0:", "    a = a >> 1", "return a")
+    p.define(f"tl.map_elementwise({odd_part}, {x} | 8)", x.shape, "int32")

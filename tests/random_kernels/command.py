@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from . import generate
 from .checking import TOO_LARGE, describe, fault_in, gpu_target, shrink
 
-SECONDS_FOR_A_SEED = 600
+SECONDS_FOR_A_SEED = 120
 
 
 def work(seeds, options, sender):

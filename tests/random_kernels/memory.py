@@ -21,10 +21,17 @@ def load_tile(p):
     load(p, p.any_shape(), p.any_dtype())
 
 
-@rule(1)
+@rule(2)
 def load_indirectly(p):
     x, dtype = subject(p, INTEGERS), p.any_dtype()
-    p.define(f"tl.load({p.argument(Buffer(dtype))} + ({x} & 127))", x.shape, dtype)
+    pointers = f"{p.argument(Buffer(dtype))} + ({x} & 127)"
+    text = f"tl.load({pointers})"
+    if dtype == "int32" and p.target.startswith("sm_") and p.chance(0.5):
+        pack = p.randint(1, 2)
+        loads = " ".join(f"ld.global.b32 ${i}, [${pack + i}];" for i in range(pack))
+        assembly = f"'{loads}', '{'=r,' * pack}{','.join('l' * pack)}'"
+        text = f"tl.inline_asm_elementwise({assembly}, [{pointers}], tl.int32, True, {pack})"
+    p.define(text, x.shape, dtype)
 
 
 @rule(1)

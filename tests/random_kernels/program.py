@@ -140,6 +140,14 @@ class Program(random.Random):
         self.emit(f"{name} = tl.make_tensor_descriptor({self.argument(buffer)}, {layout})")
         return name
 
+    def function(self, parameters, *lines):
+        """Adds a jit function, and returns its name."""
+        name = self.fresh("f")
+        self.functions.append(
+            Statement(["@kiln.jit", f"def {name}({parameters}):"], [Statement(lines)])
+        )
+        return name
+
     def emit(self, *lines):
         self.scopes[-1].statements.append(Statement(list(lines)))
 

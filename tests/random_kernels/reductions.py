@@ -26,7 +26,7 @@ def reduce(p):
         p.define(f"tl.{name}({x})", (), x.dtype)
     elif name == "min" and p.chance(0.3):
         pair = f"({x}, {whole_operand(p, x.shape, 'int32')})"
-        combine = "lambda a, b, c, d: (tl.minimum(a, c), b + d)"
+        combine = "lambda a, b, c, d: (tl.where(a < c, a, c), b + d)"
         at = p.randrange(2)
         text = f"tl.reduce({pair}, {axis}, {combine}, keep_dims={keeps})[{at}]"
         p.define(text, shape, (x.dtype, "int32")[at])
@@ -61,3 +61,18 @@ def sort_or_count(p):
         p.define(f"tl.topk({orderable(x)}, {count})", (*x.shape[:-1], count), x.dtype)
     else:
         p.define(f"tl.sort({orderable(x)}, descending={p.chance(0.5)})", x.shape, x.dtype)
+
+
+@rule(1)
+def combine_with_a_loop(p):
+    """Euclid's subtractions would never end for a zero, such as padding may hold."""
+    x = subject(p, ranks=TILES, fits=lambda shape: math.prod(shape) <= 256)
+    axis, tiles = p.randrange(len(x.shape)), f"(({convert(x, 'int32')} & 2) * 3 + 6,)"
+    step = "    a, b = tl.minimum(a, b), tl.abs(a - b)"
+    divisor = p.function("a, b", "while a != b:", step, "return a")
+    if p.chance(0.5):
+        text = f"tl.associative_scan({tiles}, {axis}, {divisor}, reverse={p.chance(0.5)})[0]"
+        p.define(text, x.shape, "int32")
+    else:
+        text = f"tl.reduce({tiles}, {axis}, {divisor}, keep_dims=False)[0]"
+        p.define(text, with_extent(x.shape, axis), "int32")

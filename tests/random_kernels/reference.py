@@ -148,9 +148,10 @@ def reduction(function):
 
 def associative_scan(tiles, axis, combine, reverse):
     lines = [np.moveaxis(tile, axis, 0)[:: -1 if reverse else 1].copy() for tile in tiles]
+    each = combine if len(lines) > 1 else np.vectorize(combine, [np.int32])  # which may branch
     for i in range(1, len(lines[0])):
-        combined = combine(*(line[i - 1] for line in lines), *(line[i] for line in lines))
-        for line, value in zip(lines, combined):
+        combined = each(*(line[i - 1] for line in lines), *(line[i] for line in lines))
+        for line, value in zip(lines, combined if len(lines) > 1 else [combined]):
             line[i] = value
     return [np.moveaxis(line[:: -1 if reverse else 1], 0, axis) for line in lines]
 
@@ -158,6 +159,10 @@ def associative_scan(tiles, axis, combine, reverse):
 def reduce(tiles, axis, combine, keep_dims):
     last = [-1] if keep_dims else -1
     return [it.take(last, axis) for it in associative_scan(tiles, axis, combine, False)]
+
+
+def inline_asm_elementwise(text, constraints, tiles, *_):
+    return load(*tiles) if text.startswith("ld") else tiles[0] + tiles[1]
 
 
 def cumsum(x, axis, reverse):
@@ -211,7 +216,7 @@ LANGUAGE = dict(
     cdiv=lambda x, y: -(-x // y),
     multiple_of=lambda x, _: x,
     map_elementwise=lambda function, *tiles: np.vectorize(function, [np.int32])(*tiles),
-    inline_asm_elementwise=lambda text, constraints, tiles, *_: tiles[0] + tiles[1],
+    inline_asm_elementwise=inline_asm_elementwise,
 )
 LIBDEVICE = SimpleNamespace(
     fast_log2f=np.log2, fast_sinf=np.sin, fast_cosf=np.cos, fast_tanhf=np.tanh,

@@ -116,17 +116,15 @@ static const char *template_for(Lowering *l, const Assembly *a, Term *const *inp
   return text_string(&text);
 }
 
-static void gather_inputs(Lowering *l, const Assembly *a, int first, Term **inputs) {
+static void gather_inputs(Lowering *l, const Assembly *a, const Pack *pack, Term **inputs) {
   Thread *t = l->thread;
   const Constraint *c = a->constraints.items + a->outputs;
   for (int i = 0; i < a->node->operands.count; i++) {
     const Value *x = operand(a->node, i);
     int group = elements_per_register(a, x);
-    for (int reg = first; reg < first + a->pack; reg += group, c++) {
+    for (int first = 0; first < a->pack; first += group, c++) {
       Term *parts[4];
-      for (int j = 0; j < group; j++)
-        parts[j] = reg + j < term_count(x->type) ? terms_of(l, x)[reg + j]
-                                                 : term_undefined(t, term_bits(x->type));
+      for (int j = 0; j < group; j++) parts[j] = pack_element(l, pack, x, first + j);
       *inputs++ = term_resize(t, term_pack(t, group, parts), c->bits,
                               c->is_immediate && scalar_is_signed(x->type->element));
     }
@@ -150,16 +148,20 @@ void ptx_lower_asm(Lowering *l, const Node *node) {
   Assembly a = parse_assembly(l, node);
   int input_count = a.constraints.count - a.outputs;
   Term **inputs = NEW_ARRAY(l->ctx, Term *, input_count);
+  int *registers = NEW_ARRAY(l->ctx, int, a.pack);
   for (int i = 0; i < node->results.count; i++) define_terms(l, result(node, i));
   const Type *type = node->results.count    ? result(node, 0)->type
                      : node->operands.count ? operand(node, 0)->type
                                             : scalar_type(l->kernel, SCALAR_I32);
   for (int first = 0; first < term_count(type); first += a.pack) {
     bool exists = false;
-    for (int reg = first; reg < min_int(first + a.pack, term_count(type)); reg++)
-      exists = exists || register_exists(l, type, reg);
+    for (int i = 0; i < a.pack; i++) { // a pack that is not full repeats an element
+      registers[i] = min_int(first + i, term_count(type) - 1);
+      exists = exists || register_exists(l, type, registers[i]);
+    }
     if (!exists) continue;
-    gather_inputs(l, &a, first, inputs);
+    Pack pack = begin_pack(l, node, type, a.pack, registers);
+    gather_inputs(l, &a, &pack, inputs);
     VendorInstr instr = {.text = template_for(l, &a, inputs),
                          .effect =
                              node->attributes.flags & FLAG_IMPURE ? EFFECT_WRITES : EFFECT_READS,
@@ -168,6 +170,6 @@ void ptx_lower_asm(Lowering *l, const Node *node) {
                          .result_count = a.outputs,
                          .result_list = a.output_bits,
                          .version = AUTHOR_VERSION};
-    scatter_outputs(l, &a, first, add_vendor(l->thread, &instr));
+    scatter_outputs(l, &a, first, end_pack(l, &pack, a.outputs, add_vendor(l->thread, &instr)));
   }
 }
