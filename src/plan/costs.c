@@ -30,15 +30,14 @@ static void take_bits(Bases *level, int count, const Bases *order, uint32_t *tak
 }
 
 // Deals the bits in order to a thread's vector, the lanes, the warps, and the other registers.
-static Layout deal_in_order(const Kernel *kernel, const Region *where, const Shape *shape,
-                            const Bases *order, int vector, uint32_t undivided) {
+static Layout deal_vectors(const Kernel *kernel, const Region *where, const Shape *shape,
+                           const Bases *order, int vector, uint32_t undivided) {
   int lanes = log2_floor((uint64_t)kernel->chip->warp_size);
   int warps = log2_ceil((uint64_t)warps_at(kernel, where));
   Layout layout = {.dims = dims_of(shape)};
   Bases *level = layout.level;
   uint32_t taken = 0;
-  take_bits(&level[LEVEL_REGISTER], min_int(vector, order->count - lanes - warps), order, &taken,
-            0);
+  take_bits(&level[LEVEL_REGISTER], vector, order, &taken, 0);
   take_bits(&level[LEVEL_LANE], lanes, order, &taken, 0);
   take_bits(&level[LEVEL_WARP], warps, order, &taken, undivided);
   take_bits(&level[LEVEL_WARP], warps, order, &taken, 0);
@@ -46,6 +45,14 @@ static Layout deal_in_order(const Kernel *kernel, const Region *where, const Sha
   level[LEVEL_LANE].count = lanes;
   level[LEVEL_WARP].count = warps;
   return layout;
+}
+
+// Likewise, with shorter vectors where that gives every thread something to do.
+static Layout deal_in_order(const Kernel *kernel, const Region *where, const Shape *shape,
+                            const Bases *order, int vector, uint32_t undivided) {
+  int threads = log2_ceil((uint64_t)kernel->chip->warp_size * (uint64_t)warps_at(kernel, where));
+  return deal_vectors(kernel, where, shape, order, min_int(vector, order->count - threads),
+                      undivided);
 }
 
 // Bits along which the address is constant come last: in registers, repeats cost nothing.
@@ -74,6 +81,13 @@ Layout coalesced_layout(const Kernel *kernel, const Node *access, const Facts *f
   bool is_wide = access->op != OP_ATOMIC || chip_has(kernel->chip, FEATURE_VECTOR_ATOMICS);
   int vector = is_wide ? vector_bits(access, facts, &order) : 0;
   return deal_in_order(kernel, access->parent, &pointer->type->shape, &order, vector, undivided);
+}
+
+Layout copy_layout(const Kernel *kernel, const Node *load, const Facts *facts) {
+  const Value *pointer = operand(load, 0);
+  Bases order = address_order(pointer, facts);
+  return deal_vectors(kernel, load->parent, &pointer->type->shape, &order,
+                      vector_bits(load, facts, &order), 0);
 }
 
 static int widest_vector(const Type *type) {

@@ -9,6 +9,8 @@
 // In each, warps divide the index bits in `undivided` only if no others are left.
 Layout coalesced_layout(const Kernel *kernel, const Node *access, const Facts *facts,
                         uint32_t undivided);
+// For a copy into a buffer, which keeps its vectors whole even if some threads are then left idle.
+Layout copy_layout(const Kernel *kernel, const Node *load, const Facts *facts);
 Layout buffer_order_layout(const Kernel *kernel, const Node *load, uint32_t undivided);
 Layout row_major_layout(const Kernel *kernel, const Region *where, const Type *type,
                         uint32_t undivided);

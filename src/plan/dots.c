@@ -12,12 +12,16 @@ enum { DEPTH_BYTES = 32 }; // of one matrix instruction, whatever the type
 
 typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP } Unit;
 
+// What a tile's elements come from, through ops that keep or only move them.
+typedef enum { FROM_LOAD = 1, FROM_OTHER = 2, WIDENED = 4 } Origin;
+
 typedef struct {
   Kernel *kernel;
   const Facts *facts;
-  int known_values; // that have facts
-  bool *is_chained; // by node: it feeds a dot's left operand, or its own comes from one
-  Map buffers;      // (tile, shared layout) to the buffer that holds it
+  int known_values;       // that have facts
+  bool *is_chained;       // by node: it feeds a dot's left operand, or its own comes from one
+  const uint8_t *origins; // by value
+  Map buffers;            // (tile, shared layout) to the buffer that holds it
 } Dots;
 
 static bool is_zero(const Value *tile) {
@@ -97,9 +101,28 @@ static MatrixTiling choose_tiling(const Dots *d, const Node *dot, Unit unit) {
   return tiling;
 }
 
-static Value *in_operand_layout(Builder *b, Value *tile, const MatrixTiling *tiling, int side) {
+// Are these quantised weights, say? They can be unpacked in any layout.
+static bool is_unpacked(const Dots *d, const Value *tile) {
+  while (tile->id >= d->known_values && made_by(tile, OP_PERMUTE)) tile = operand(tile->node, 0);
+  return tile->id < d->known_values && d->origins[tile->id] == (FROM_LOAD | WIDENED);
+}
+
+// A warp may take K in any order. Long runs in one thread let it unpack whole words, and with two
+// vectors each the lanes meet no bank conflicts in swizzled rows.
+static int choose_k_width(const Dots *d, const Node *dot, Value *const *x) {
+  enum { LANES_ALONG_K = 4, LONGEST_RUN_BYTES = 32 };
+  int width = 4 / element_bytes(x[0]->type), depth = depth_of(dot);
+  if (d->is_chained[dot->id] || !(is_unpacked(d, x[0]) || is_unpacked(d, x[1]))) return width;
+  while (width * element_bytes(x[0]->type) < LONGEST_RUN_BYTES &&
+         depth % (2 * width * LANES_ALONG_K) == 0)
+    width *= 2;
+  return width;
+}
+
+static Value *in_operand_layout(Builder *b, Value *tile, const MatrixTiling *tiling, int side,
+                                int k_width) {
   Dims dims = dims_of(&tile->type->shape);
-  Layout layout = operand_layout(tiling, side, 4 / element_bytes(tile->type), &dims);
+  Layout layout = operand_layout(tiling, side, k_width, &dims);
   return build_convert(b, tile, &layout);
 }
 
@@ -163,8 +186,8 @@ static Value *group_operand(Dots *d, Builder *b, Value *tile, const MatrixTiling
   int depth_dim = (1 - side) ^ is_transposed;
   Value *buffer = staged_buffer(b, source, depth_dim);
   bool is_computed = !made_by(source, OP_LOAD) && defining_region(source) == b->region;
-  if (!buffer && side == 0 && is_computed && !is_transposed)
-    return in_operand_layout(b, tile, tiling, 0);
+  if (!buffer && side == 0 && is_computed && (!is_transposed || is_unpacked(d, tile)))
+    return in_operand_layout(b, tile, tiling, 0, 4 / element_bytes(tile->type));
   if (!buffer) buffer = stored_buffer(d, source, depth_dim, b->at);
   return is_transposed ? transposed_view(b, buffer) : buffer;
 }
@@ -173,10 +196,11 @@ static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit un
   MatrixTiling tiling = choose_tiling(d, dot, unit);
   Dims dims = dims_of(&x[2]->type->shape);
   Layout layout = accumulator_layout(&tiling, &dims);
+  int k_width = choose_k_width(d, dot, x);
   for (int side = 0; side < 2; side++) {
     x[side] = with_whole_depth(b, x[side], dims.rank - 1 - side);
     x[side] = unit == UNIT_GROUP ? group_operand(d, b, x[side], &tiling, side)
-                                 : in_operand_layout(b, x[side], &tiling, side);
+                                 : in_operand_layout(b, x[side], &tiling, side, k_width);
   }
   Value *use_sum = is_zero(x[2]) ? build_bits(b, scalar_type(b->kernel, SCALAR_I1), 0) : NULL;
   x[2] = build_convert(b, x[2], &layout);
@@ -221,7 +245,35 @@ static bool is_native_fp8(const Kernel *kernel, const Type *type) {
          (type->element == SCALAR_F8E4M3 || type->element == SCALAR_F8E5M2);
 }
 
+static Value *transposed(Builder *b, Value *tile) {
+  static const int swapped[] = {1, 0};
+  const int *extent = tile->type->shape.extent;
+  const Type *type = with_shape(b->kernel, tile->type, &(Shape){2, {extent[1], extent[0]}}, NULL);
+  return build_value(b, OP_PERMUTE, type, &(Attributes){.list = swapped}, OPERANDS(tile));
+}
+
+// Only a warpgroup's left operand can stay in registers, so unpacked weights change sides.
+static void swap_unpacked_to_left(const Dots *d, Node *dot) {
+  const Shape *shape = &result(dot, 0)->type->shape;
+  int warps = warps_at(d->kernel, dot->parent);
+  if (!chip_has(d->kernel->chip, FEATURE_WARPGROUP_MMA) || shape->rank != 2 || warps < 4 ||
+      shape->extent[0] < 64 || shape->extent[1] < 16 * warps || d->is_chained[dot->id] ||
+      is_unpacked(d, operand(dot, 0)) || !is_unpacked(d, operand(dot, 1)) ||
+      defining_region(operand(dot, 1)) != dot->parent)
+    return;
+  Builder b = builder_before(d->kernel, dot);
+  Value *left = transposed(&b, operand(dot, 1));
+  dot->operands.items[1] = transposed(&b, operand(dot, 0));
+  dot->operands.items[0] = left;
+  dot->operands.items[2] = transposed(&b, operand(dot, 2));
+  Value *product = result(dot, 0);
+  dot->results.count = 0;
+  b = builder_after(d->kernel, dot);
+  replace_value(product, transposed(&b, add_result(d->kernel, dot, operand(dot, 2)->type)));
+}
+
 static void select_dot(Dots *d, Node *dot) {
+  swap_unpacked_to_left(d, dot);
   Builder b = builder_before(d->kernel, dot);
   Value *x[] = {current(operand(dot, 0)), current(operand(dot, 1)), current(operand(dot, 2))};
   Scalar wanted = x[2]->type->element;
@@ -255,6 +307,24 @@ static bool *find_chains(Kernel *kernel) {
   return is_chained;
 }
 
+static uint8_t *find_origins(Kernel *kernel) {
+  uint8_t *origins = NEW_ARRAY(kernel->ctx, uint8_t, kernel->value_count);
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (!node->results.count || !is_tile(result(node, 0))) continue;
+    int origin = node->op == OP_LOAD || node->op == OP_BUFFER_LOAD ? FROM_LOAD : 0;
+    if (node->op == OP_DOT || node->regions.count) origin = FROM_OTHER;
+    for (int i = 0; has_trait(node, ELEMENTWISE | REARRANGES) && i < node->operands.count; i++) {
+      const Type *from = operand(node, i)->type, *to = result(node, 0)->type;
+      int own = origins[operand(node, i)->id];
+      bool widens = is_float(to) && (!is_float(from) || element_bits(from) == 8) && from != to &&
+                    (node->op == OP_CAST || node->op == OP_BITCAST || node->op == OP_ASM);
+      origin |= own | (own && widens ? WIDENED : 0);
+    }
+    for (int i = 0; i < node->results.count; i++) origins[result(node, i)->id] = (uint8_t)origin;
+  }
+  return origins;
+}
+
 void select_dots(Kernel *kernel) {
   Dots d = {.kernel = kernel};
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
@@ -262,7 +332,12 @@ void select_dots(Kernel *kernel) {
       node->operands.items[i] = current(operand(node, i));
     if (node->op != OP_DOT) continue;
     if (!d.facts)
-      d = (Dots){kernel, find_facts(kernel), kernel->value_count, find_chains(kernel), {0}};
+      d = (Dots){kernel,
+                 find_facts(kernel),
+                 kernel->value_count,
+                 find_chains(kernel),
+                 find_origins(kernel),
+                 {0}};
     select_dot(&d, node);
   }
 }

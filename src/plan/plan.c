@@ -21,6 +21,7 @@ static const Step steps[] = {
     {"warps", trim_warps, false},
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},
+    {"repeats", thin_loads, false},
     {"staging", stage_accesses, false},
     {"dots", select_dots, false}, // reads staged operands in place
     {"dead code", drop_dead_code, true},

@@ -9,6 +9,8 @@
 #include "plan/streams.h"
 
 enum { CURSOR_LIVE, CURSOR_SLOT, CURSOR_INDEX, CURSOR_STATE };
+// Small stages pass quickly, so it takes more of them to cover the latency of memory.
+enum { LATENCY_BYTES = 32 << 10, MAX_DEPTH = 6 };
 
 typedef struct {
   Kernel *kernel;
@@ -159,7 +161,10 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
     stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
   int fitting = 1 + (int)((kernel->chip->shared_bytes - shared_demand(loop, loop)) / stage_bytes);
   bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
-  p.depth = min_int(max_int(stages_of(kernel, loop), overlaps ? 3 : 2), fitting);
+  int wanted = max_int(stages_of(kernel, loop), overlaps ? 3 : 2);
+  if (!loop->attributes.number)
+    wanted = max_int(wanted, min_int((int)(LATENCY_BYTES / stage_bytes), MAX_DEPTH));
+  p.depth = min_int(wanted, fitting);
   if (p.depth < 2) {
     add_remark(kernel, loop->at, "not pipelined: two stages do not fit in shared memory");
     return;

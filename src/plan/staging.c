@@ -100,7 +100,7 @@ static const char *why_not_early(const Slice *address, const Footprint *loop) {
 }
 
 static int copy_vector_bits(const Loads *l, const Node *load, Layout *layout) {
-  *layout = coalesced_layout(l->kernel, load, l->facts, 0);
+  *layout = copy_layout(l->kernel, load, l->facts);
   return vector_bits(load, l->facts, &layout->level[LEVEL_REGISTER]);
 }
 
@@ -122,6 +122,15 @@ static const char *why_not_staged(const Loads *l, const Node *load, const Footpr
   return why_not_early(&address, footprint);
 }
 
+// Blocks that share a multiprocessor then find each other's reads in its cache.
+static bool is_common_to_programs(Kernel *kernel, const Value *pointer) {
+  Slice address = slice_from(kernel->ctx, kernel->body->first);
+  add_value_to_slice(&address, pointer);
+  for (int i = 0; i < address.nodes.count; i++)
+    if (address.nodes.items[i]->op == OP_PROGRAM_ID) return false;
+  return true;
+}
+
 static void stage_load(const Loads *l, Node *load) {
   Layout layout;
   int vector = copy_vector_bits(l, load, &layout);
@@ -134,6 +143,8 @@ static void stage_load(const Loads *l, Node *load) {
   Node *copy = build_planned(&b, OP_COPY_ASYNC, 0, OPERANDS(pointer, mask, buffer));
   copy->attributes.access = load->attributes.access;
   copy->attributes.access.vector = 1 << vector;
+  if (!load->attributes.access.cache && is_common_to_programs(l->kernel, operand(load, 0)))
+    copy->attributes.access.cache = CACHE_CA;
   load_through(&b, load, buffer);
 }
 

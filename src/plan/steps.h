@@ -11,6 +11,8 @@ void trim_warps(Kernel *kernel);
 void carry_offsets(Kernel *kernel);
 // Makes it a premise that dividends are not negative, where that widens an access.
 void assume_signs(Kernel *kernel);
+// Loads each element once where neighbours share an address.
+void thin_loads(Kernel *kernel);
 // Turns loads of a dot's operands through pointers into loads through derived tensor maps.
 void derive_windows(Kernel *kernel);
 // `acc + dot(a, b, 0)` becomes `dot(a, b, acc)`.
