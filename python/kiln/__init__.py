@@ -52,7 +52,7 @@ language.core.builtin(next_power_of_2)
 
 def __getattr__(name: str) -> object:
     """Imports the modules that most programs do without."""
-    if name not in ("testing", "experimental", "mosaic", "_C"):
+    if name not in ("testing", "experimental", "mosaic", "attention", "_C"):
         raise AttributeError(f"module 'kiln' has no attribute {name!r}")
     from importlib import import_module
 

@@ -155,9 +155,13 @@ static Value *staged_buffer(Builder *b, const Value *tile, int depth_dim) {
   SharedLayout layout = shared_reshape(buffer->type->shared, &dims);
   const Type *type = buffer_type(b->kernel, tile->type->element, &tile->type->shape, &layout);
   for (int fast_dim = 0; fast_dim < 2; fast_dim++)
-    if (group_can_read(tile->type, fast_dim, depth_dim) &&
-        type == staging_type(b->kernel, tile->type, fast_dim))
-      return type == buffer->type ? buffer : build_unary(b, OP_BUFFER_VIEW, type, buffer);
+    for (int swizzle = matrix_swizzle(tile->type, fast_dim); swizzle >= DEPTH_BYTES; swizzle /= 2) {
+      SharedLayout readable =
+          swizzled_shared_layout(&dims, 8 * element_bytes(type), swizzle, fast_dim == 0);
+      if (group_can_read(tile->type, fast_dim, depth_dim) &&
+          type->shared == intern_shared(b->kernel, &readable))
+        return type == buffer->type ? buffer : build_unary(b, OP_BUFFER_VIEW, type, buffer);
+    }
   return NULL;
 }
 

@@ -22,6 +22,26 @@ __getattr__ = library_names(__name__)
 _WINDOW = 1 << 30
 
 
+def _descriptor(
+    base: Any,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    dim: int,
+    step: int,
+    block: Sequence[int],
+) -> TensorDescriptor:
+    extents = [_WINDOW + 1, _WINDOW + 1, *shape[:dim], _WINDOW, *shape[dim + 1 :]]
+    sliders = [2**64 // _WINDOW - strides[dim], step]
+    return TensorDescriptor(base, extents, [*sliders, *strides], [1, 1, *block])
+
+
+def _matrix_descriptor(
+    base: Any, width: int, stride: int, step: int, block: Sequence[int]
+) -> TensorDescriptor:
+    """For matrices with rows `stride` apart, which may end at any multiple of `step` elements."""
+    return _descriptor(base, (0, width), (stride, 1), 0, step, block)
+
+
 def create_ragged_descriptor(
     T: Any, block_shape: Sequence[int], ragged_dim: int = 0
 ) -> TensorDescriptor:
@@ -32,6 +52,4 @@ def create_ragged_descriptor(
         raise InvalidValue("a ragged tensor has 2 or 3 dimensions, and the last is not ragged")
     if shape[dim] > _WINDOW:
         raise InvalidValue(f"a ragged dimension has at most {_WINDOW} rows")
-    shape[dim] = _WINDOW
-    sliders = [2**64 // _WINDOW - strides[dim], strides[dim]]
-    return TensorDescriptor(T, [_WINDOW + 1] * 2 + shape, sliders + strides, [1, 1, *block_shape])
+    return _descriptor(T, shape, strides, dim, strides[dim], block_shape)

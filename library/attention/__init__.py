@@ -1,0 +1,1 @@
+"""Fused attention. python/kiln/attention launches these programs."""

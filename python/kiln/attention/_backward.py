@@ -1,0 +1,114 @@
+"""The launches of the backward pass."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from .. import cdiv
+from ..tools.tensor_descriptor import TensorDescriptor
+from . import _kernels
+from ._arguments import (
+    Operand,
+    Schedule,
+    key_lengths,
+    operand,
+    per_head,
+    query_lengths,
+    rules_of,
+    section_size,
+)
+from ._arrays import Array, empty, view_of
+from ._checks import check_problem
+from ._problem import Problem
+from ._tuning import Tiling, backward_tilings, current_chip, padded
+
+
+class BackwardForm(NamedTuple):
+    heads: int
+    group: int
+    width: int
+    value_width: int
+    columns: int
+    value_columns: int
+    queries: int  # of the programs that keep keys; each sequence's statistics are padded to this
+    keys: int
+    kept_queries: int  # of the programs that keep queries
+    walked_keys: int
+
+
+class Statistics(NamedTuple):
+    """Two numbers for each query and head, as arrays or descriptors of one dimension."""
+
+    shifts: Any
+    deltas: Any
+    batch_stride: int  # before padding
+    head_stride: int
+
+
+def run_backward(
+    p: Problem, out: Array, lse: Array, d_out: Array, d_lse: Array | None
+) -> tuple[Array, Array, Array]:
+    """Returns the gradients of q, k and v. Those of `out` and `lse` must be laid out as inputs."""
+    sizes, chip = check_problem(p), current_chip()
+    (outer, tokens, heads, width), (key_heads, value_width) = sizes.q.shape, sizes.v.shape[2:]
+    columns, value_columns = padded(width), padded(value_width)
+    by_keys, by_queries = backward_tilings(chip, max(columns, value_columns))
+    form = BackwardForm(
+        heads, heads // key_heads, width, value_width, columns, value_columns,
+        *by_keys[:2], *by_queries[:2],
+    )  # fmt: skip
+    dq, dk, dv = (empty(it, it.shape) for it in (p.q, p.k, p.v))
+    if any(it is not None for it in (p.seqused_k, p.cache_seqlen, p.cache_leftpad)):
+        dk[...] = dv[...] = 0
+
+    def tiled(array: Array, rows: int) -> Operand:
+        blocks = ((rows, padded(array.shape[-1])),) if chip.has_copy_engine else ()
+        return operand(view_of(array), blocks)
+
+    def inputs(tiling: Tiling) -> tuple[Operand, ...]:
+        queries, keys = tiling[:2]
+        return tiled(p.q, queries), tiled(p.k, keys), tiled(p.v, keys), tiled(d_out, queries)
+
+    head_stride = (outer * tokens // form.queries + sizes.batch + 1) * form.queries
+    shifts, deltas = empty(p.q, (2, max(heads, 1) * head_stride), "fp32")
+    statistics = Statistics(shifts, deltas, tokens if p.cu_seqlens_q is None else 0, head_stride)
+    sums = None if p.deterministic else empty(p.q, p.q.shape, "fp32")
+    plain_sums = None if sums is None else operand(view_of(sums))
+    own, seen, rules = query_lengths(p, sizes), key_lengths(p, sizes), rules_of(p, sizes)
+
+    rows = Schedule(sizes.batch, heads, cdiv(sizes.max_queries, form.queries))
+    _kernels.attention_prepare[(rows.size,)](
+        (operand(view_of(out)), operand(view_of(d_out)), statistics, plain_sums),
+        (per_head(lse, 1), per_head(d_lse, 1), own, rows),
+        form,
+    )
+
+    tiled_statistics = statistics
+    if chip.has_copy_engine:
+        maps = [TensorDescriptor.from_tensor(it, [form.queries]) for it in (shifts, deltas)]
+        tiled_statistics = statistics._replace(shifts=maps[0], deltas=maps[1])
+    section = section_size(sizes, rules, 1)
+    schedule = Schedule(sizes.batch, key_heads, cdiv(sizes.max_keys, form.keys), section)
+    tiled_sums = None if sums is None else tiled(sums, form.queries)
+    _kernels.attention_key_gradients[(schedule.size,)](
+        (inputs(by_keys), tiled_statistics, tiled_sums, tiled(dk, form.keys), tiled(dv, form.keys)),
+        (own, seen, rules, schedule),
+        form,
+        num_warps=by_keys.warps,
+        num_stages=by_keys.stages,
+    )
+
+    if sums is not None:
+        arrays = plain_sums, operand(view_of(dq))
+        _kernels.attention_finish[(rows.size,)](arrays, (own, rules.scale, rows), form)
+        return dq, dk, dv
+    section = section_size(sizes, rules, form.group)
+    schedule = Schedule(sizes.batch, heads, cdiv(sizes.max_queries, by_queries.queries), section)
+    _kernels.attention_query_gradients[(schedule.size,)](
+        (inputs(by_queries), statistics, tiled(dq, by_queries.queries)),
+        (own, seen, rules, schedule),
+        form,
+        num_warps=by_queries.warps,
+        num_stages=by_queries.stages,
+    )
+    return dq, dk, dv

@@ -1,0 +1,243 @@
+"""The launches of the forward pass. Nothing here waits for the device or reads its memory."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .. import cdiv, next_power_of_2
+from . import _kernels
+from ._arguments import (
+    Operand,
+    Schedule,
+    key_lengths,
+    operand,
+    per_head,
+    query_lengths,
+    rules_of,
+    section_size,
+)
+from ._arrays import Array, View, empty, strides_of, view_of
+from ._checks import LATENT_WIDTHS, Sizes, check_parts, check_problem
+from ._problem import Appendix, Problem, output_forms
+from ._tuning import Chip, Tiling, current_chip, forward_tiling, padded, split_count
+
+_MERGE_ELEMENTS = 4096  # that one program reads
+_APPEND_TOKENS = 16
+
+
+class ForwardForm(NamedTuple):
+    """The constants of a forward kernel."""
+
+    heads: int
+    group: int  # query heads for each head of keys
+    width: int
+    value_width: int
+    parts: tuple[int, ...]  # the runs of columns in which queries and keys are held
+    value_columns: int
+    queries: int
+    keys: int
+    packed_heads: int = 1  # that share a tile of queries
+    page_size: int | None = None
+    is_split: bool = False
+    is_persistent: bool = False
+    is_quantized: bool = False
+
+
+class MergeForm(NamedTuple):
+    width: int
+    rows: int
+    parts: int
+    columns: int
+
+
+class AppendForm(NamedTuple):
+    key_heads: int
+    width: int
+    value_width: int
+    tokens: int
+    page_size: int | None
+    rotary_pairs: int
+    is_interleaved: bool
+    queries_advance: int  # by so many positions from one to the next
+
+
+class Rotary(NamedTuple):
+    cos: Array
+    sin: Array
+    length: int
+
+
+def run_forward(p: Problem, appendix: Appendix | None = None) -> tuple[Array, Array]:
+    """Returns the output and the log-sum-exp."""
+    sizes = check_problem(p, appendix)
+    shape, element, lse_shape = output_forms(p)
+    out, lse = empty(p.q, shape, element), empty(p.q, lse_shape, "fp32")
+    appended = 0
+    if appendix is not None:
+        sizes, appended = _append(p, appendix, sizes), appendix.new_k.shape[1]
+    if sizes.batch and sizes.max_queries and sizes.q.shape[2]:
+        _attend(p, sizes, appended, out, lse)
+    return out, lse
+
+
+def _choose_form(p: Problem, sizes: Sizes, chip: Chip) -> tuple[ForwardForm, Tiling, bool]:
+    """Also says whether the values are taken from the tile of keys."""
+    heads, width, value_width = *sizes.q.shape[2:], sizes.v.shape[3]
+    group = heads // sizes.k.shape[2]
+    # Few queries leave a tile room for the heads that read the same keys.
+    has_few = sizes.max_queries < 128 or sizes.page_size is not None
+    pack = group if has_few and p.seed is None else 1
+    parts: tuple[int, ...] = (padded(width),)
+    if (width, value_width) == LATENT_WIDTHS:
+        parts = (value_width, width - value_width)
+    shares = sizes.values_are_keys and len(parts) > 1
+    columns = padded(value_width)
+    size = p.q.dtype.itemsize
+    tiling = forward_tiling(chip, sizes.max_queries * pack, parts, 0 if shares else columns, size)
+    form = ForwardForm(
+        heads, group, width, value_width, parts, columns, tiling.queries, tiling.keys, pack,
+        sizes.page_size, False, tiling.is_persistent, p.is_interleaved,
+    )  # fmt: skip
+    return form, tiling, shares
+
+
+def _key_operands(
+    p: Problem, sizes: Sizes, form: ForwardForm, chip: Chip, shares: bool
+) -> tuple[Operand, Operand | None]:
+    # A descriptor's coordinates have no room for a signed table's entries.
+    is_mapped = chip.has_copy_engine and p.v_block_table is None
+    if sizes.page_size is not None and sizes.page_size % form.keys:
+        is_mapped = False
+    blocks = tuple((form.keys, columns) for columns in form.parts) if is_mapped else ()
+    k = operand(sizes.k, blocks, p.block_table)
+    if shares:
+        return k, None
+    table = p.block_table if p.v_block_table is None else p.v_block_table
+    return k, operand(sizes.v, ((form.keys, form.value_columns),) if is_mapped else (), table)
+
+
+def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> None:
+    chip, rules = current_chip(), rules_of(p, sizes)
+    form, tiling, shares = _choose_form(p, sizes, chip)
+    units = form.heads // form.packed_heads
+    tiles = cdiv(sizes.max_queries * form.packed_heads, form.queries)
+    splits = p.num_splits
+    if not splits:
+        seen = sizes.max_keys
+        if rules.left is not None:
+            seen = min(seen, rules.left + sizes.max_queries)
+        splits = split_count(chip, sizes.batch * units * tiles, cdiv(seen, form.keys))
+    parts, part_lses = out, lse
+    if splits > 1:
+        form = form._replace(is_split=True)
+        parts = empty(out, (*out.shape[:-2], splits * form.heads, form.value_width), "fp32")
+        part_lses = empty(out, (*lse.shape[:-2], splits * form.heads, lse.shape[-1]), "fp32")
+
+    is_mapped = chip.has_copy_engine and form.packed_heads == 1
+    q = operand(sizes.q, tuple((form.queries, it) for it in form.parts) if is_mapped else ())
+    blocks = ((form.queries, form.value_columns),) if is_mapped and splits == 1 else ()
+    result = operand(view_of(parts, p.is_interleaved), blocks)
+    section = section_size(sizes, rules, form.group // form.packed_heads)
+    schedule = Schedule(sizes.batch, splits * units, tiles, section)
+    programs = min(schedule.size, chip.multiprocessors) if form.is_persistent else schedule.size
+    lengths = query_lengths(p, sizes), key_lengths(p, sizes, appended)
+    _kernels.attention_forward[(programs,)](
+        (q, *_key_operands(p, sizes, form, chip, shares), result),
+        (per_head(part_lses, 1), *lengths, rules, schedule),
+        form,
+        num_warps=tiling.warps,
+        num_stages=tiling.stages,
+    )
+    if splits > 1:
+        parts = parts.reshape(*out.shape[:-2], splits, *out.shape[-2:])
+        part_lses = part_lses.reshape(*lse.shape[:-2], splits, *lse.shape[-2:])
+        _launch_merge(parts, out.ndim - 2, part_lses, lse.ndim - 2, out, lse)
+
+
+def run_merge(parts: Array, part_lses: Array) -> tuple[Array, Array]:
+    check_parts(parts, part_lses)
+    out, lse = empty(parts, parts.shape[1:]), empty(part_lses, part_lses.shape[1:])
+    _launch_merge(parts, 0, part_lses, 0, out, lse)
+    return out, lse
+
+
+def _merge_strides(array: Array, axis: int | None, is_lse: bool) -> tuple[int, ...]:
+    """In the order part, batch entry, token, head."""
+    strides = list(strides_of(array))
+    part = 0 if axis is None else strides.pop(axis)
+    strides = [*strides[:-2], strides[-1], strides[-2]] if is_lse else strides[:-1]
+    return (part, *[0, *strides][-3:])
+
+
+def _launch_merge(
+    parts: Array, axis: int, part_lses: Array, lse_axis: int, out: Array, lse: Array
+) -> None:
+    count, (batch, tokens, heads, width) = parts.shape[axis], (1, *out.shape)[-4:]
+    held, columns = next_power_of_2(count), min(next_power_of_2(width), 64)
+    rows = max(_MERGE_ELEMENTS // (held * columns), 1)
+    grid = (cdiv(batch * tokens * heads, rows), cdiv(width, columns))
+    _kernels.attention_merge[grid](
+        ((parts, _merge_strides(parts, axis, False)), (out, _merge_strides(out, None, False))),
+        (
+            (part_lses, _merge_strides(part_lses, lse_axis, True)),
+            (lse, _merge_strides(lse, None, True)),
+            (count, batch, tokens, heads),
+        ),
+        MergeForm(width, rows, held, columns),
+        launch_pdl=current_chip().has_copy_engine,
+    )
+
+
+def _append(p: Problem, new: Appendix, sizes: Sizes) -> Sizes:
+    """Returns the sizes with the queries to use, which are a copy if they have been turned."""
+    _, query_count, heads, width = sizes.q.shape
+    count, key_heads = new.new_k.shape[1:3]
+    cos = new.rotary_cos
+    rotary = None if cos is None else Rotary(cos, new.rotary_sin, cos.shape[0])
+    turned: View = sizes.q if cos is None else view_of(empty(p.q, p.q.shape))
+    longest = count if cos is None else max(count, query_count)
+    tokens = max(min(next_power_of_2(longest), _APPEND_TOKENS), 1)
+    schedule = Schedule(sizes.batch, key_heads + (heads if rotary else 0), cdiv(longest, tokens))
+    advances = p.causal or p.window_left >= 0 or p.window_right >= 0
+    form = AppendForm(
+        key_heads, width, sizes.v.shape[3], tokens, sizes.page_size,
+        0 if cos is None else cos.shape[1], new.rotary_interleaved, int(advances),
+    )  # fmt: skip
+    _kernels.attention_append[(schedule.size,)](
+        (
+            operand(sizes.q),
+            operand(view_of(new.new_k)),
+            None if new.new_v is None else operand(view_of(new.new_v)),
+            operand(turned),
+            operand(sizes.k, (), p.block_table),
+            operand(sizes.v, (), p.block_table),
+        ),
+        (key_lengths(p, sizes, count), query_count, rotary, schedule),
+        form,
+    )
+    return sizes._replace(q=turned)
+
+
+def run_probabilities(p: Problem, lse: Array) -> Array:
+    """Returns [batch, heads, queries, keys]: the softmax, negative where dropout dropped it."""
+    sizes = check_problem(p)
+    heads, width = sizes.q.shape[2:]
+    out = empty(p.q, (sizes.batch, heads, sizes.max_queries, sizes.max_keys), output_forms(p)[1])
+    out[...] = 0
+    group, side = heads // sizes.k.shape[2], 32
+    form = ForwardForm(heads, group, width, 0, (padded(width),), 0, side, side, 1, sizes.page_size)
+    schedule = Schedule(sizes.batch, heads, cdiv(sizes.max_queries, side))
+    lengths = query_lengths(p, sizes), key_lengths(p, sizes)
+    _kernels.attention_probabilities[schedule.size, cdiv(sizes.max_keys, side)](
+        (operand(sizes.q), operand(sizes.k, (), p.block_table)),
+        (
+            per_head(lse, 1),
+            per_head(out, 2),
+            *lengths,
+            rules_of(p, sizes),
+            schedule,
+            sizes.max_keys,
+        ),
+        form,
+    )
+    return out

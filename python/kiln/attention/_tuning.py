@@ -1,0 +1,113 @@
+"""Built-in tile sizes, so that a first call does not tune. `bench/attention.py --sweep` tries
+others.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from ..runtime.driver import driver
+from ._checks import MAX_SPLITS
+
+
+class Chip(NamedTuple):
+    multiprocessors: int
+    shared_bytes: int
+    has_copy_engine: bool
+    has_large_products: bool  # of 64 rows or more, on operands in shared memory
+
+
+class Tiling(NamedTuple):
+    queries: int
+    keys: int
+    warps: int
+    stages: int
+    is_persistent: bool = False
+
+
+# What a sweep puts in place of the choices below: a Tiling for "forward", "keys" or "queries", a
+# number for "splits", or a Boolean for "descriptors".
+overrides: dict[str, Any] = {}
+
+
+def current_chip() -> Chip:
+    active = driver.active
+    chip = _describe(active, active.get_current_device(), active.settings_key)
+    return chip._replace(has_copy_engine=False) if overrides.get("descriptors") is False else chip
+
+
+@cache
+def _describe(active: Any, device: int, settings: object) -> Chip:
+    facts = active.get_device_properties(device)
+    version = facts["version"] if facts["vendor"] == "nvidia" else 0
+    return Chip(
+        facts["multiprocessor_count"], facts["max_shared_mem"], version >= 90, 90 <= version < 120
+    )
+
+
+def padded(width: int) -> int:
+    """A head's size on chip."""
+    return -(-width // 32) * 32
+
+
+def _in_memory(columns: int) -> int:
+    return 1 << (columns - 1).bit_length()
+
+
+@cache
+def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: int) -> Tiling:
+    key_bytes = sum(map(_in_memory, parts)) * size
+    row_bytes = key_bytes + (values and _in_memory(values) * size)
+    if len(parts) > 1:
+        queries, keys, warps = 16, 64, 8
+    elif chip.has_large_products:
+        queries, keys, warps = (64, 128, 4) if rows <= 64 else (128, 128, 8)
+        keys = 64 if values > 128 and size > 1 else keys
+    else:
+        queries, keys = min(rows, 128 if max(*parts, values) <= 128 else 64), 64
+        warps = 8 if queries * _in_memory(values) > 128 * 64 else 4
+    while keys > 16 and queries * key_bytes + 2 * keys * row_bytes > chip.shared_bytes - 4096:
+        keys //= 2
+    return Tiling(queries, keys, warps, 3 if rows <= 64 else 2)
+
+
+def forward_tiling(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: int) -> Tiling:
+    """For at most `rows` queries of a head, keys in runs of `parts` columns, values of so many more
+    columns, and elements of `size` bytes.
+    """
+    rows = min(max(_in_memory(rows), 16), 128)
+    return overrides.get("forward") or _forward(chip, rows, parts, values, size)
+
+
+def backward_tilings(chip: Chip, columns: int) -> tuple[Tiling, Tiling]:
+    """For the programs that keep keys, and for those that keep queries."""
+    if chip.has_large_products and columns <= 128:
+        keys, queries = Tiling(64, 128, 8, 2), Tiling(128, 64, 8, 3)
+    elif chip.has_large_products:
+        keys, queries = Tiling(32, 64, 8, 2), Tiling(64, 64, 4, 2)
+    elif columns <= 64:
+        keys, queries = Tiling(32, 128, 8, 2), Tiling(128, 32, 8, 2)
+    elif columns <= 128:
+        keys, queries = Tiling(32, 64, 4, 2), Tiling(64, 32, 4, 2)
+    else:
+        keys, queries = Tiling(16, 32, 4, 2), Tiling(32, 16, 4, 2)
+    return overrides.get("keys", keys), overrides.get("queries", queries)
+
+
+def split_count(chip: Chip, programs: int, key_tiles: int) -> int:
+    return overrides.get("splits") or _splits(chip.multiprocessors, programs, key_tiles)
+
+
+@cache
+def _splits(multiprocessors: int, programs: int, key_tiles: int) -> int:
+    """The fewest shares of the keys that take the least time, in whole waves of programs."""
+    start_cost, merge_cost = 2, 3  # in the time of one tile
+
+    def cost(splits: int) -> int:
+        waves = -(-programs * splits // multiprocessors)
+        return waves * (-(-key_tiles // splits) + start_cost) + merge_cost * (splits > 1)
+
+    if programs >= multiprocessors:
+        return 1
+    return min(range(1, max(min(key_tiles, MAX_SPLITS), 1) + 1), key=cost)
