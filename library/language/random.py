@@ -6,6 +6,8 @@ A seed and an offset give the same bits as in Triton.
 import kiln
 import kiln.language as tl
 
+N_ROUNDS_DEFAULT = tl.constexpr(10)
+
 
 @kiln.jit
 def _wide_product(factor, word):

@@ -15,6 +15,11 @@ def cdiv(x, div):
 
 
 @kiln.jit
+def _is_power_of_two(i):
+    return i > 0 and i & (i - 1) == 0
+
+
+@kiln.jit
 def sigmoid(x):
     return 1 / (1 + tl.exp(-x))
 

@@ -54,6 +54,30 @@ static PyObject *device_synchronize(DeviceObject *self, PyObject *handle) {
   Py_RETURN_NONE;
 }
 
+static PyObject *device_encode_map(DeviceObject *self, PyObject *args) {
+  static const KilnScalar by_bytes[9] = {
+      [1] = KILN_U8, [2] = KILN_U16, [4] = KILN_U32, [8] = KILN_U64};
+  PyObject *base, *dims;
+  int bytes;
+  KilnMapForm form = {0};
+  KilnDescriptor descriptor = {0};
+  if (!PyArg_ParseTuple(args, "OO!ii", &base, &PyList_Type, &dims, &bytes, &form.swizzle_bytes))
+    return NULL;
+  if (PyList_Size(dims) > KILN_MAX_RANK || bytes < 1 || bytes > 8 || !by_bytes[bytes])
+    return PyErr_Format(PyExc_ValueError, "no tensor map has this rank and element size");
+  form.rank = descriptor.rank = (int)PyList_Size(dims);
+  for (int d = 0; d < form.rank; d++)
+    if (!PyArg_ParseTuple(PyList_GetItem(dims, d), "LLi", &descriptor.shape[d],
+                          &descriptor.strides[d], &form.box[d]))
+      return NULL;
+  descriptor.base = PyLong_AsVoidPtr(base);
+  if (PyErr_Occurred()) return NULL;
+  char map[KILN_TENSOR_MAP_BYTES];
+  KilnError *error = kiln_encode_tensor_map(self->device, by_bytes[bytes], &form, &descriptor, map);
+  if (error) return raise_kiln_error(PyType_GetModuleState(Py_TYPE((PyObject *)self)), error);
+  return PyBytes_FromStringAndSize(map, sizeof map);
+}
+
 static void device_free(DeviceObject *self) {
   kiln_device_close(self->device);
   free_instance((PyObject *)self);
@@ -62,6 +86,7 @@ static void device_free(DeviceObject *self) {
 static PyMethodDef methods[] = {
     {"properties", (PyCFunction)device_properties, METH_NOARGS, NULL},
     {"synchronize", (PyCFunction)device_synchronize, METH_O, NULL},
+    {"encode_map", (PyCFunction)device_encode_map, METH_VARARGS, NULL},
     {0},
 };
 

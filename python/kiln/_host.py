@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 FIND_GLOBAL, FIND_DEFAULT, FIND_ATTRIBUTE, FIND_STANDARD = range(4)
 
 _LANGUAGE_MODULES = ("kiln.language.", "kiln.experimental.gluon.language.")
+_CONTEXT_NAMES = ("_semantic", "_generator", "_builder")
 _ABSENT: Any = object()
 _current = _local()
 
@@ -67,13 +68,13 @@ def _kernels_may_read(value: Any) -> bool:
 
 
 def _context_parameters(callee: Any) -> Iterable[str]:
-    """Which of `_semantic` and `_generator` a callable takes."""
+    """Which of the compiler's own parameters a callable takes."""
     function = callee.__init__ if isinstance(callee, type) else callee  # type: ignore[misc]
     while hasattr(function, "__wrapped__"):
         function = function.__wrapped__
     code = getattr(function, "__code__", None)
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
-    return [name for name in ("_semantic", "_generator") if name in names]
+    return [name for name in _CONTEXT_NAMES if name in names]
 
 
 class Host:
@@ -220,7 +221,7 @@ class Host:
     # Python's requests.
 
     def _call_handle(self, callee: int, args: Iterable[Any], kwargs: dict[str, Any]) -> int:
-        keywords = tuple(name for name in kwargs if name not in ("_semantic", "_generator"))
+        keywords = tuple(name for name in kwargs if name not in _CONTEXT_NAMES)
         values = self._handles([*args, *(kwargs[name] for name in keywords)])
         return self._checked(self.scope.call(callee, values, keywords))
 

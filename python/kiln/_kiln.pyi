@@ -32,6 +32,10 @@ class Device:
     def properties(self) -> tuple[dict[str, Any], dict[str, int]]:
         """Returns the facts of its target, and its clocks."""
     def synchronize(self, stream: int) -> None: ...
+    def encode_map(
+        self, base: int, dims: list[tuple[int, int, int]], element_bytes: int, swizzle_bytes: int
+    ) -> bytes:
+        """Returns a tensor map. Each dimension is an extent, a stride and the box's extent."""
 
 class Function:
     def run(self, *arguments: Any) -> None:

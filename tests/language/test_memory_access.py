@@ -185,3 +185,18 @@ def test_device_print_shows_every_element(capfd):
     kernel[(1,)]()
     lines = capfd.readouterr().out.splitlines()
     assert sorted({line.split("square: ")[1] for line in lines}) == ["0", "1", "4", "9"]
+
+
+@pytest.mark.parametrize("rows", [1, 8])
+@pytest.mark.parametrize("name, ufunc", [("atomic_min", np.minimum), ("atomic_max", np.maximum)])
+def test_descriptors_keep_the_extremes_of_halves(chip, rows, name, ufunc):
+    @kiln.jit
+    def kernel(target, source, NAME: tl.constexpr):
+        top = tl.program_id(0) * target.block_shape[0]
+        getattr(target, NAME)([top, 0], source.load([top, 64 * tl.program_id(1)]))
+
+    target, source = aligned(random((8, 40), np.float16)), aligned(random((8, 192), np.float16, 1))
+    expected = ufunc(target, ufunc.reduce(source.reshape(8, 3, 64), axis=1)[:, :40])
+    descriptors = [TensorDescriptor.from_tensor(it, [rows, 64]) for it in (target, source)]
+    kernel[(8 // rows, 3)](*descriptors, name)
+    np.testing.assert_array_equal(target, expected)

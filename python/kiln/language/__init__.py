@@ -16,8 +16,8 @@ from .core import (
     make_tensor_descriptor, map_elementwise, max_constancy, max_contiguous, maximum, minimum, mul,
     multiple_of, num_programs, permute, pi32_t, pointer_type, program_id, range, reduce, reshape,
     slice, split, static_assert, static_print, static_range, store, store_tensor_descriptor, sub,
-    tensor, tensor_descriptor, to_tensor, trans, tuple, tuple_type, uint16, uint32, uint64, uint8,
-    view, void, where,
+    tensor, tensor_descriptor, tensor_descriptor_type, to_tensor, trans, tuple, tuple_type, uint16,
+    uint32, uint64, uint8, view, void, where,
 )  # fmt: skip
 from .math import (
     abs, ceil, cos, div_rn, erf, exp, exp2, fdiv, floor, fma, log, log2, rsqrt, sin, sqrt, sqrt_rn,
@@ -32,6 +32,8 @@ from .standard import (
     reduce_or, sigmoid, softmax, sort, squeeze, sum, swizzle2d, topk, unsqueeze, xor_sum, zeros,
     zeros_like,
 )  # fmt: skip
+
+_experimental_tensor_descriptor = tensor_descriptor
 
 __all__ = [name for name in dir() if not name.startswith("_")]
 __getattr__ = _library_names(__name__)

@@ -14,6 +14,7 @@ from ._constexpr import (
     constexpr_type,
     tuple,
 )
+from ._extern import extern_elementwise
 from ._native import Handle, constant_native, library_names, native
 from ._types import (
     bfloat16,
@@ -73,6 +74,10 @@ class tensor_descriptor(tensor_descriptor_base):
     """A descriptor that also knows its tensor's `shape` and `strides`."""
 
 
+class tensor_descriptor_type(Handle):
+    """The `type` of a descriptor."""
+
+
 def builtin(fn: Any) -> Any:
     """Lets kernels call a Python function. It gets `_semantic`, and constants as `constexpr`."""
     fn.__triton_builtin__ = True
@@ -80,6 +85,7 @@ def builtin(fn: Any) -> Any:
 
 
 extern = builtin
+_constexpr_to_value = _unwrap_if_constexpr
 
 
 def is_builtin(fn: object) -> bool:

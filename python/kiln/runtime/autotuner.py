@@ -9,6 +9,7 @@ from time import perf_counter
 from types import FunctionType
 
 from .. import knobs
+from ..backends.nvidia.compiler import WARP_ROLE_OPTIONS
 from ..compiler.errors import CompileTimeAssertionFailure
 from ._async_compile import AsyncCompileMode, FutureKernel, active_mode
 from .driver import driver
@@ -45,7 +46,11 @@ class Config:
         maxnreg: int | None = None,
         pre_hook: Callable[[Named], None] | None = None,
         ir_override: str | None = None,
+        **warp_roles: int,
     ) -> None:
+        for name in warp_roles.keys() - WARP_ROLE_OPTIONS:
+            raise TypeError(f"Config got an unexpected keyword argument {name!r}")
+        vars(self).update(warp_roles)
         self.kwargs = kwargs
         self.num_warps = num_warps
         self.num_ctas = num_ctas

@@ -80,6 +80,7 @@ static Object *compare_exchange(Evaluator *ev, const Call *call) {
   PointerAccess access = {.attributes.access = ordering_arguments(ev, call)}, expected = access;
   access.pointer = tensor_argument(ev, call, 0);
   access.value = tensor_argument(ev, call, 2);
+  if (call->variant) access.mask = tensor_argument(ev, call, 3);
   prepare_access(ev, &access, true);
   check_element(ev, ATOMIC_COMPARE_EXCHANGE, access.value);
   expected.pointer = access.pointer;
@@ -100,7 +101,8 @@ static const Builtin builtins[] = {
     {"atomic_or" UPDATE_PARAMETERS, update, ATOMIC_OR},
     {"atomic_xor" UPDATE_PARAMETERS, update, ATOMIC_XOR},
     {"atomic_xchg" UPDATE_PARAMETERS, update, ATOMIC_EXCHANGE},
-    {"atomic_cas(pointer, cmp, val, sem=None, scope=None)", compare_exchange, 0},
+    {"atomic_cas(pointer, cmp, val, sem=None, scope=None)", compare_exchange, false},
+    {"_masked_atomic_cas(pointer, cmp, val, mask, sem=None, scope=None)", compare_exchange, true},
 };
 
 const BuiltinTable atomic_table = {"language.tensors", BUILTINS(builtins), NULL};

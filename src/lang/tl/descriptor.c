@@ -176,57 +176,48 @@ static Object *make_in_kernel(Evaluator *ev, const Call *call) {
   return make_descriptor(ev, &request);
 }
 
-// The address of a tensor map that the host encoded, with the widest swizzle that its rows allow.
-static Object *reinterpret(Evaluator *ev, Object *address, const Shape *block,
-                           const Object *dtype) {
-  if (is_record(address, &descriptor_class)) return address;
+static Object *call_method(Evaluator *ev, const Call *call) {
+  Object *method = get_attribute(ev, call->args[0], call->variant ? "store" : "load");
+  return call_object(ev, method, call->count - 1, call->args + 1);
+}
+
+// Tensor maps in global memory. Whoever encodes one must use the form that its block has here.
+
+static const Type *stored_map_type(Evaluator *ev, const Call *call, int block_index) {
   require_features(ev->kernel, ev->b->at, FEATURE_TMA, "a tensor map in memory");
-  address = to_tensor(ev, address);
-  if (!is_pointer(address) || rank_of(address) || !dtype->type || is_pointer(dtype))
-    REJECT(ev, "a tensor map needs a scalar pointer and a dtype");
-  Scalar element = dtype->type->element;
-  check_block(ev, element, block);
-  const Type *type = choose_map_type(ev, element, block);
-  if (!type) REJECT(ev, "no tensor map has the block %s", shape_text(ev->ctx, block));
+  Shape block = shape_argument(ev, call, block_index);
+  const Object *dtype = type_argument(ev, call, block_index + 1);
+  if (!dtype->type || is_pointer(dtype)) reject_argument(ev, call, block_index + 1, "a dtype");
+  check_block(ev, dtype->type->element, &block);
+  const Type *type = choose_map_type(ev, dtype->type->element, &block);
+  if (!type) REJECT(ev, "no tensor map has the block %s", shape_text(ev->ctx, &block));
+  return type;
+}
+
+static Object *reinterpret(Evaluator *ev, const Call *call) {
+  const Type *type = stored_map_type(ev, call, 1);
+  const Object *address = tensor_argument(ev, call, 0);
+  if (!is_pointer(address) || rank_of(address)) reject_argument(ev, call, 0, "a scalar pointer");
   Value *handle = build_unary(ev->b, OP_AS_DESCRIPTOR, type, address->value);
-  return assemble(ev, (DescriptorParts){.handle = tensor_object(ev, handle, NULL)}, element, block);
+  DescriptorParts parts = {.handle = tensor_object(ev, handle, NULL)};
+  return assemble(ev, parts, type->element, &type->shape);
 }
 
-static Object *reinterpret_address(Evaluator *ev, const Call *call) {
-  Shape block = shape_argument(ev, call, 1);
-  return reinterpret(ev, call->args[0], &block, type_argument(ev, call, 2));
+// The box, and the bytes of the swizzle.
+static Object *stored_map_form(Evaluator *ev, const Call *call) {
+  TensorMapForm form;
+  tensor_map_form(stored_map_type(ev, call, 0), &form);
+  return tuple_object(ev, OBJECTS(integers_object(ev, form.rank, form.box),
+                                  integer_object(ev, form.swizzle_bytes)));
 }
-
-static Object *load_block(Evaluator *ev, const Call *call) {
-  Object *descriptor = call->args[0];
-  if (call->variant) {
-    Shape block = shape_argument(ev, call, 2);
-    descriptor = reinterpret(ev, descriptor, &block, type_argument(ev, call, 3));
-  }
-  return call_object(ev, get_attribute(ev, descriptor, "load"), OBJECTS(call->args[1]));
-}
-
-static Object *store_block(Evaluator *ev, const Call *call) {
-  return call_object(ev, get_attribute(ev, call->args[0], "store"), 2, call->args + 1);
-}
-
-static Object *store_at_address(Evaluator *ev, const Call *call) {
-  Object *value = tensor_argument(ev, call, 1);
-  Object *descriptor = reinterpret(ev, call->args[0], shape_of(value), value);
-  return call_object(ev, get_attribute(ev, descriptor, "store"), OBJECTS(call->args[2], value));
-}
-
-#define MAKE_PARAMETERS "(base, shape, strides, block_shape, padding_option='zero')"
 
 static const Builtin builtins[] = {
-    {"make_tensor_descriptor" MAKE_PARAMETERS, make_in_kernel, 0},
-    {"load_tensor_descriptor(desc, offsets)", load_block, false},
-    {"store_tensor_descriptor(desc, offsets, value)", store_block, 0},
-    {"_experimental_make_tensor_descriptor" MAKE_PARAMETERS, make_in_kernel, 0},
-    {"_experimental_reinterpret_tensor_descriptor(desc_ptr, block_shape, dtype)",
-     reinterpret_address, 0},
-    {"_experimental_descriptor_load(desc_pointer, offsets, shape, dtype)", load_block, true},
-    {"_experimental_descriptor_store(desc_pointer, value, offsets)", store_at_address, 0},
+    {"make_tensor_descriptor(base, shape, strides, block_shape, padding_option='zero')",
+     make_in_kernel, 0},
+    {"load_tensor_descriptor(desc, offsets)", call_method, false},
+    {"store_tensor_descriptor(desc, offsets, value)", call_method, true},
+    {"_experimental_reinterpret_tensor_descriptor(desc_ptr, block_shape, dtype)", reinterpret, 0},
+    {"_tensor_map_form(block_shape, dtype)", stored_map_form, 0},
 };
 
 const BuiltinTable descriptor_table = {"language", BUILTINS(builtins), NULL};

@@ -24,7 +24,8 @@ static Object *offset_scalar(Evaluator *ev, Object *given) {
 
 void push_block_offsets(Evaluator *ev, const Object *descriptor, Object *offsets, Values *to) {
   int rank = rank_of(block_of(descriptor));
-  if (field_of(descriptor, "shape")->count != rank)
+  const Object *shape = field_of(descriptor, "shape");
+  if (!is_none(shape) && shape->count != rank)
     REJECT(ev, "an im2col descriptor serves only async_load_im2col");
   if (!is_sequence(offsets) || offsets->count != rank)
     REJECT(ev, "expected %d offsets, one for each dimension of the descriptor", rank);
@@ -96,6 +97,9 @@ static Object *store(Evaluator *ev, const Call *call) {
   PointerAccess access = block_access(ev, descriptor, call->args[1]);
   access.value = value;
   if (kind == ATOMIC_NONE) store_tensor(ev, access);
+  else if (kind != ATOMIC_ADD && is_float(value->type))
+    call_named(ev, "language.atomics.update_extreme",
+               OBJECTS(access.pointer, value, access.mask, bool_object(ev, kind == ATOMIC_MAX)));
   else atomic_update(ev, kind, access);
   return NULL;
 }

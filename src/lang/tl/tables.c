@@ -24,10 +24,12 @@ const BuiltinTable *const tl_tables[] = {
     &shape_table,
     &target_info_table,
     ALIAS("language", "language.tensors language.syntax language.standard language.random "
-                      "language.scaled"),
+                      "language.scaled language.older"),
     ALIAS("language.standard", "language.tensors language.sorting"),
     ALIAS("language.core", "language"),
     ALIAS("language.math", "language.tensors"),
     ALIAS("language.extra.cuda.libdevice", "language.extra.libdevice"),
+    ALIAS("language.extra.cuda.gdc", "language.extra.cuda"),
+    ALIAS("language.extra.cuda.utils", "language.extra.cuda"),
     NULL,
 };

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 
     from ..compiler import GPUTarget
 
+# Triton 3.3 asked for warp roles with these. Kiln chooses the roles by itself.
+WARP_ROLE_OPTIONS = (
+    "num_buffers_warp_spec", "num_consumer_groups", "reg_dec_producer", "reg_inc_consumer",
+)  # fmt: skip
+
 OPTION_DEFAULTS: dict[str, Any] = {
     "num_warps": 4,
     "num_stages": 3,
@@ -41,6 +46,7 @@ OPTION_DEFAULTS: dict[str, Any] = {
     "matrix_instr_nonkdim": None,
     "kpack": None,
     "schedule_hint": None,
+    **dict.fromkeys(WARP_ROLE_OPTIONS),
 }
 
 # Mirrors include/kiln.h.

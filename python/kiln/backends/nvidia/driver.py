@@ -117,6 +117,28 @@ class CudaDriver:
 
         return torch.cuda
 
+    def fill_1d_tma_descriptor(
+        self, base: int, dim: int, block_dim: int, element_size: int, address: int
+    ) -> None:
+        from ...tools.experimental_descriptor import create_1d_tma_descriptor
+
+        create_1d_tma_descriptor(base, dim, block_dim, element_size).write(address)
+
+    def fill_2d_tma_descriptor(
+        self,
+        base: int,
+        rows: int,
+        columns: int,
+        block_rows: int,
+        block_columns: int,
+        element_size: int,
+        address: int,
+    ) -> None:
+        from ...tools.experimental_descriptor import create_2d_tma_descriptor
+
+        sizes = (rows, columns, block_rows, block_columns, element_size)
+        create_2d_tma_descriptor(base, *sizes).write(address)
+
     def get_benchmarker(self) -> Callable[..., Any]:
         from ...testing import do_bench
 
