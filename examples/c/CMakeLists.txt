@@ -6,6 +6,9 @@ find_package(kiln REQUIRED)
 add_executable(embedded embedded.c)
 target_link_libraries(embedded PRIVATE kiln::kiln)
 
+add_executable(paged_attention paged_attention.c)
+target_link_libraries(paged_attention PRIVATE kiln::kiln m)
+
 find_package(CUDAToolkit QUIET)
 if(TARGET CUDA::cuda_driver)
   set(block "tensordesc<fp32[32,32]>")

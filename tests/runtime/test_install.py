@@ -33,6 +33,12 @@ def test_the_example_runs_in_the_simulator(embedded):
     assert "right" in output and "simulator" in output
 
 
+def test_the_paged_attention_example(embedded):
+    run("cmake", "--build", embedded.parent, "--target", "paged_attention")
+    program = embedded.with_name("paged_attention")
+    assert "is right" in run(program, EXAMPLES / "kernels.py", env={"KILN_CHECK": "strict"}).stdout
+
+
 @needs_mock_driver
 def test_the_example_runs_through_the_driver(embedded, tmp_path):
     env = on_mock_gpu() | {"KILN_CACHE_DIR": tmp_path}

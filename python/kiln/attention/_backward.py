@@ -20,7 +20,7 @@ from ._arguments import (
 from ._arrays import Array, empty, view_of
 from ._checks import check_problem
 from ._problem import Problem
-from ._tuning import Tiling, backward_tilings, current_chip, padded
+from ._tuning import Tiling, adds_atomically, backward_tilings, current_chip, padded
 
 
 class BackwardForm(NamedTuple):
@@ -72,7 +72,8 @@ def run_backward(
     head_stride = (outer * tokens // form.queries + sizes.batch + 1) * form.queries
     shifts, deltas = empty(p.q, (2, max(heads, 1) * head_stride), "fp32")
     statistics = Statistics(shifts, deltas, tokens if p.cu_seqlens_q is None else 0, head_stride)
-    sums = None if p.deterministic else empty(p.q, p.q.shape, "fp32")
+    is_atomic = not p.deterministic and adds_atomically(chip, max(columns, value_columns))
+    sums = empty(p.q, p.q.shape, "fp32") if is_atomic else None
     plain_sums = None if sums is None else operand(view_of(sums))
     own, seen, rules = query_lengths(p, sizes), key_lengths(p, sizes), rules_of(p, sizes)
 

@@ -27,7 +27,7 @@ class Tiling(NamedTuple):
 
 
 # What a sweep puts in place of the choices below: a Tiling for "forward", "keys" or "queries", a
-# number for "splits", or a Boolean for "descriptors".
+# number for "splits", or a Boolean for "descriptors" or "atomics".
 overrides: dict[str, Any] = {}
 
 
@@ -93,6 +93,11 @@ def backward_tilings(chip: Chip, columns: int) -> tuple[Tiling, Tiling]:
     else:
         keys, queries = Tiling(16, 32, 4, 2), Tiling(32, 16, 4, 2)
     return overrides.get("keys", keys), overrides.get("queries", queries)
+
+
+def adds_atomically(chip: Chip, columns: int) -> bool:
+    """Wide heads leave room for so few keys that adding to dQ costs more than two more products."""
+    return overrides.get("atomics", columns <= 128)
 
 
 def split_count(chip: Chip, programs: int, key_tiles: int) -> int:
