@@ -153,6 +153,7 @@ typedef struct {
   int box[KILN_MAX_RANK]; // elements in one copy, outermost first
   int swizzle_bytes;      // 0, 32, 64 or 128
   bool is_im2col;         // the box is then pixels and channels, whatever the rank
+  bool has_gaps;          // bytes are pairs of 4 bits, and every 8 of them land with 8 unused ones
 } KilnMapForm;
 
 typedef struct {

@@ -84,7 +84,8 @@ static const KilnParameter *describe_parameters(Context *ctx, const KernelRecord
         .is_written = p->is_written,
         .map = {.rank = p->map.rank,
                 .swizzle_bytes = p->map.swizzle_bytes,
-                .is_im2col = p->map.is_im2col},
+                .is_im2col = p->map.is_im2col,
+                .has_gaps = p->map.has_gaps},
     };
     memcpy(described[i].map.box, p->map.box, sizeof p->map.box);
   }

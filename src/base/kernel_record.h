@@ -28,6 +28,7 @@ typedef struct {
   int box[MAX_MAP_RANK]; // elements in one copy, outermost first
   int swizzle_bytes;     // 0, 32, 64 or 128
   bool is_im2col;        // the box is then pixels and channels, whatever the rank
+  bool has_gaps;         // bytes are pairs of 4 bits, and every 8 of them land with 8 unused ones
 } TensorMapForm;
 
 // A tensor map that the compiler derived from a pointer argument, which is its base. The entries

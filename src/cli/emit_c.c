@@ -171,8 +171,9 @@ static void put_cubin(Writer w, const KilnKernel *kernel, int variant) {
 }
 
 static void put_tensor_map(Writer w, const KilnParameter *p, int index) {
-  if (p->map.is_im2col)
-    quit(STATUS_USAGE, "--emit c cannot pass the im2col descriptor `%s`: use kiln.h", p->name);
+  if (p->map.is_im2col || p->map.has_gaps)
+    quit(STATUS_USAGE, "--emit c cannot pass the im2col or padded descriptor `%s`: use kiln.h",
+         p->name);
   fprintf(w.out, "_Alignas(128) CUtensorMap p%d;\n", index);
   fprintf(w.out, "    TRY(encode(&p%d, a%d, CU_TENSOR_MAP_DATA_TYPE_%s, %d,\n", index, p->argument,
           scalars[p->element].map_type, scalars[p->element].bytes);

@@ -89,8 +89,8 @@ static void await_initialisation(Expansion *e, Node *user) {
 
 Values expand_tma_load(Expansion *e, Node *node) {
   uint32_t all = (uint32_t)e->kernel->record.cluster_blocks - 1;
-  if (node->attributes.flags & FLAG_CLUSTER &&
-      all & ~dividing_blocks(operand(node, 0)->type->shared))
+  if (node->attributes.axis || (node->attributes.flags & FLAG_CLUSTER &&
+                                all & ~dividing_blocks(operand(node, 1)->type->shared)))
     await_initialisation(e, node);
   return (Values){0};
 }

@@ -125,6 +125,7 @@ static void draw_memory_map(Report *report, const Lifetimes *lifetimes) {
   for (int i = 0; i < lifetimes->count; i++) {
     const Lifetime *life = &lifetimes->items[i];
     const Type *type = result(life->allocation, 0)->type;
+    if (in_tensor_memory(type)) continue;
     text_printf(out, "<rect x='%d' width='%d' y='%d' height='%d' fill='%s'",
                 (int)((int64_t)life->first * MAP_WIDTH / end),
                 (int)((int64_t)(life->last - life->first) * MAP_WIDTH / end) + 2,

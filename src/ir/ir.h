@@ -14,7 +14,7 @@
 
 typedef enum {
   TYPE_TILE,       // in registers; at rank 0 a scalar, which every thread holds
-  TYPE_BUFFER,     // in shared memory
+  TYPE_BUFFER,     // in shared memory, or in tensor memory
   TYPE_DESCRIPTOR, // a tensor map; the shape is its block
 } TypeKind;
 
@@ -137,6 +137,9 @@ static inline bool is_tile(const Value *v) {
   return v && v->type->kind == TYPE_TILE && v->type->shape.rank > 0;
 }
 static inline bool is_buffer(const Value *v) { return v && v->type->kind == TYPE_BUFFER; }
+static inline bool in_tensor_memory(const Type *type) {
+  return type->shared && type->shared->column_elements;
+}
 static inline bool is_float(const Type *type) {
   return !type->pointer_depth && scalar_is_float(type->element);
 }

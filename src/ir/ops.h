@@ -156,9 +156,11 @@ enum { VARIADIC = -1 };
   X(MBARRIER_EXPECT,     "mbarrier_expect",     2, ORDERED) /* barrier, when? {number: bytes} */ \
   /* barrier, when? {number: count}; with FLAG_EACH_WARP every warp arrives, for itself alone */ \
   X(MBARRIER_ARRIVE,     "mbarrier_arrive",     2, ORDERED) \
+  /* With FLAG_COMPLETE, every copy or product that was to signal the barrier has then ended. */ \
   X(MBARRIER_WAIT,       "mbarrier_wait",       3, ORDERED) /* barrier, when?, parity */ \
   /* descriptor, buffer, barrier, when?, i32...; FLAG_CLUSTER: blocks that repeat it share a copy */ \
   /* With {mode: rank} it is im2col: that many coordinates, then i16 offsets for the inner ones. */ \
+  /* Where the first coordinate is a tile, a load gathers those rows and a store scatters them. */ \
   X(TMA_LOAD,  "tma_load",  VARIADIC, READS_GLOBAL | WRITES_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
   /* descriptor, buffer, i32... {mode: Atomic}; commits a group */ \
   X(TMA_STORE, "tma_store", VARIADIC, WRITES_GLOBAL | READS_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
@@ -175,7 +177,20 @@ enum { VARIADIC = -1 };
   /* {mode: TurnPart}: the role's warpgroups run the code from TAKE to PASS one after the other */ \
   X(TURN,       "turn",       0, ORDERED) \
   /* x... {number: groups that may stay pending}: each x again, safe to use if its group is done */ \
-  X(GROUP_WAIT, "group_wait", VARIADIC, ORDERED)
+  X(GROUP_WAIT, "group_wait", VARIADIC, ORDERED) \
+  \
+  /* `memory` adds these two, and gives each ALLOCATE in tensor memory the first one's result. */ \
+  X(TENSOR_RESERVE, "tensor_reserve", 1, WRITES_BUFFER) /* a word of scratch {number: columns} */ \
+  X(TENSOR_RELEASE, "tensor_release", 1, ORDERED) \
+  /* In a layout that layout/tensor_memory.h can move. */ \
+  X(TENSOR_LOAD,  "tensor_load",  1, READS_BUFFER) \
+  X(TENSOR_STORE, "tensor_store", 2, WRITES_BUFFER) /* buffer, value */ \
+  /* One thread starts these, for two blocks with FLAG_PAIRED. A commit tells of their end. */ \
+  X(TENSOR_COPY, "tensor_copy", 2, READS_BUFFER | WRITES_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
+  /* a, b, acc, use_acc?, when?, a's scales?, b's scales? With scales, a u8 is two e2m1. */ \
+  X(TENSOR_MMA,  "tensor_mma",  7, READS_BUFFER | WRITES_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
+  /* barrier, when? {number: bit n if it also arrives in the block whose number differs by n} */ \
+  X(TENSOR_COMMIT, "tensor_commit", 2, ORDERED)
 // clang-format on
 
 #define AS_OP_ENUM(id, name, arity, traits) OP_##id,
@@ -209,6 +224,7 @@ typedef enum {
   FLAG_EXCLUSIVE = 1 << 20, // a scan within a warp leaves each element out; the first is undefined
   FLAG_TRIVIAL = 1 << 21,   // it is an error for a conversion to move data between threads
   FLAG_RELAXED = 1 << 22,   // a cluster barrier that orders no accesses
+  FLAG_PAIRED = 1 << 26,
 } Flag;
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;

@@ -14,7 +14,7 @@ static bool fit_box(const Type *descriptor, TensorMapForm *form) {
   bool is_outermost = true;
   for (int d = 0; d <= last; d++) {
     int box = min_int(block->extent[d], MAX_BOX_EXTENT);
-    if (d == last && form->swizzle_bytes) box = form->swizzle_bytes / bytes;
+    if (d == last && form->swizzle_bytes) box = form->swizzle_bytes / bytes >> form->has_gaps;
     if (block->extent[d] % box || (!is_outermost && !is_power_of_two((uint64_t)box))) return false;
     is_outermost &= box == 1;
     form->box[d] = box;
@@ -42,6 +42,7 @@ bool tensor_map_form(const Type *whole, TensorMapForm *form) {
   Dims dims = dims_of(&descriptor->shape);
   int bits = 8 * element_bytes(descriptor);
   if (dims.rank < 1 || dims.rank > MAX_MAP_RANK) return false;
+  if (dims.rank == storage.dims.rank) dims = storage.dims; // a row to gather has the layout of many
   for (int i = 0; i < COUNT_OF(swizzles); i++) {
     SharedLayout layout = swizzled_shared_layout(&dims, bits, swizzles[i], false);
     *form = (TensorMapForm){.rank = dims.rank, .swizzle_bytes = swizzles[i]};
@@ -49,14 +50,19 @@ bool tensor_map_form(const Type *whole, TensorMapForm *form) {
                    !memcmp(&layout.offsets, &descriptor->shared->offsets, sizeof layout.offsets);
     if (matches && fit_box(descriptor, form)) return true;
   }
-  return false;
+  if (bits != 8 || dims.bits[dims.rank - 1] < 6 || index_bits(&dims) == MAX_INDEX_BITS)
+    return false;
+  SharedLayout gapped = gapped_shared_layout(&dims, 128, false);
+  form->has_gaps = true;
+  return !memcmp(&gapped.offsets, &storage.offsets, sizeof gapped.offsets) &&
+         !storage.padding_count && fit_box(descriptor, form);
 }
 
 bool im2col_form(const Type *descriptor, int rank, TensorMapForm *form) {
   enum { MAX_PIXELS = 1024 };
   const Shape *block = &descriptor->shape;
   if (block->rank != 2 || block->extent[0] > MAX_PIXELS || block->extent[1] > MAX_BOX_EXTENT ||
-      dividing_blocks(descriptor->shared) || !tensor_map_form(descriptor, form))
+      dividing_blocks(descriptor->shared) || !tensor_map_form(descriptor, form) || form->has_gaps)
     return false;
   form->rank = rank;
   form->box[0] = block->extent[0];

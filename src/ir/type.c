@@ -114,7 +114,7 @@ int buffer_alignment(const Type *buffer) {
 const char *type_text(Context *ctx, const Type *type) {
   static const char *const kinds[] = {"", "shared ", "descriptor "};
   Text text = {.ctx = ctx};
-  text_put(&text, kinds[type->kind]);
+  text_put(&text, in_tensor_memory(type) ? "tensor memory " : kinds[type->kind]);
   for (int i = 0; i < type->pointer_depth; i++) text_put(&text, "*");
   text_put(&text, scalar_info[type->element].signature_name);
   if (type->shape.rank) text_put(&text, shape_text(ctx, &type->shape));

@@ -12,8 +12,11 @@ int padded_offset(const SharedLayout *layout, int offset) {
 }
 
 int shared_footprint(const SharedLayout *layout) {
-  uint32_t touched = layout->origin;
+  uint32_t touched = 0;
   for (int i = 0; i < layout->offsets.count; i++) touched |= layout->offsets.basis[i];
+  if (layout->column_elements)
+    return round_up((int)(layout->origin + touched) + 1, layout->column_elements);
+  touched |= layout->origin;
   return padded_offset(layout, touched ? (int)low_bits(log2_floor(touched) + 1) : 0) + 1;
 }
 
@@ -110,6 +113,15 @@ SharedLayout swizzled_shared_layout(const Dims *dims, int element_bits, int swiz
     *offset ^= (*offset >> row_shift & phases) << unit_shift;
   }
   return p.layout;
+}
+
+SharedLayout gapped_shared_layout(const Dims *dims, int swizzle_bytes, bool transposed) {
+  int fastest = transposed ? 0 : dims->rank - 1;
+  Dims wide = *dims;
+  wide.bits[fastest]++;
+  SharedLayout layout = swizzled_shared_layout(&wide, 8, swizzle_bytes, transposed);
+  layout.offsets = without_inputs(&layout.offsets, UINT32_C(8) << dim_shift(&wide, fastest));
+  return shared_reshape(&layout, dims);
 }
 
 int widest_swizzle(const Dims *dims, int element_bits) {

@@ -17,6 +17,7 @@ typedef struct {
   Bases offsets; // one for each index bit
   Bases blocks;  // likewise: which block of the cluster holds the element; all zero without one
   uint32_t origin;
+  int column_elements; // 0, unless it is a layout of tensor memory: see tensor_memory.h
   int padding_count;
   struct {
     int interval, elements; // after every `interval` elements, a gap of `elements`
@@ -46,6 +47,8 @@ SharedLayout dense_shared_layout(const Dims *dims, const int *order);
 // `transposed` makes the first dimension of a matrix the fastest.
 SharedLayout swizzled_shared_layout(const Dims *dims, int element_bits, int swizzle_bytes,
                                     bool transposed);
+// The same for bytes that hold two numbers of 4 bits, with a gap of 8 bytes after every 8.
+SharedLayout gapped_shared_layout(const Dims *dims, int swizzle_bytes, bool transposed);
 // The widest swizzle that a row-major tile of this shape allows; 0 if none.
 int widest_swizzle(const Dims *dims, int element_bits);
 

@@ -1,4 +1,5 @@
 // values.c: ops that make values from nothing, or only rename the registers of others.
+#include "layout/tensor_memory.h"
 #include "lower/ops.h"
 
 void lower_nothing(Lowering *l, const Node *node) {
@@ -49,15 +50,20 @@ void lower_program(Lowering *l, const Node *node) {
   define_term(l, result(node, 0), l->target->special(l, which, node->attributes.axis));
 }
 
+static int address_unit(const Type *buffer) { return in_tensor_memory(buffer) ? COLUMN_STEP : 1; }
+
 void lower_allocate(Lowering *l, const Node *node) {
-  Term *base = l->target->shared_base(l);
-  define_term(l, result(node, 0), term_with(l->thread, T_ADD, base, node->attributes.number));
+  const Type *type = result(node, 0)->type;
+  Term *base = in_tensor_memory(type) ? term_of(l, operand(node, 0)) : l->target->shared_base(l);
+  define_term(l, result(node, 0),
+              term_with(l->thread, T_ADD, base, node->attributes.number / address_unit(type)));
 }
 
 void lower_buffer_index(Lowering *l, const Node *node) {
   const Value *buffer = operand(node, 0);
   Term *slot = term_resize(l->thread, term_of(l, operand(node, 1)), 32, true);
-  Term *offset = term_with(l->thread, T_MUL, slot, slot_stride(buffer->type));
+  Term *offset =
+      term_with(l->thread, T_MUL, slot, slot_stride(buffer->type) / address_unit(buffer->type));
   define_term(l, result(node, 0), term_add(l->thread, term_of(l, buffer), offset));
 }
 

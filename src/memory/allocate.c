@@ -1,4 +1,4 @@
-// allocate.c: gives each buffer an offset in shared memory.
+// allocate.c: gives each buffer an offset in shared memory or in tensor memory.
 //
 // Invariant: buffers that are live at the same time, or in roles that run side by side, never
 // share a byte. Reusing bytes may need a barrier; synchronize.c adds it.
@@ -7,11 +7,14 @@
 #include "base/bits.h"
 #include "ir/build.h"
 #include "ir/roles.h"
+#include "layout/tensor_memory.h"
 #include "memory/lifetime.h"
 #include "memory/memory.h"
+#include "memory/reserve.h"
 
 // A small buffer gets bytes of its own, which costs little and saves the barrier before a reuse.
 enum { SMALL_BYTES = 1024, UNSHARED_BUDGET = 2048, UNPLACED = -1 };
+enum { TENSOR_ALIGNMENT = 4 * COLUMN_STEP };
 
 typedef struct Buffer {
   const Lifetime *lifetime;
@@ -118,30 +121,51 @@ static int64_t place_mailbox(Kernel *kernel, int64_t top) {
   return top;
 }
 
-void allocate_buffers(Kernel *kernel) {
-  Context *ctx = kernel->ctx;
-  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (node->op == OP_MAKE_DESCRIPTOR) add_descriptor_staging(kernel, node);
+// Those of one of the two memories, largest first.
+static Buffers find_buffers(Kernel *kernel, bool of_tensor_memory) {
   Lifetimes lifetimes = find_lifetimes(kernel);
   Buffers buffers = {0};
   for (int i = 0; i < lifetimes.count; i++) {
     const Type *type = result(lifetimes.items[i].allocation, 0)->type;
+    if (in_tensor_memory(type) != of_tensor_memory) continue;
     Buffer buffer = {.lifetime = &lifetimes.items[i],
                      .bytes = buffer_bytes(type),
-                     .alignment = buffer_alignment(type)};
-    PUSH(ctx, buffers, duplicate(ctx, &buffer, sizeof buffer));
+                     .alignment = of_tensor_memory ? TENSOR_ALIGNMENT : buffer_alignment(type)};
+    PUSH(kernel->ctx, buffers, duplicate(kernel->ctx, &buffer, sizeof buffer));
   }
-  find_neighbours(ctx, &buffers);
+  find_neighbours(kernel->ctx, &buffers);
   sort_buffers(buffers.items, buffers.count, by_falling_size);
+  return buffers;
+}
 
+static void keep_offsets(Kernel *kernel, const Buffers *buffers, const char *memory, int64_t used,
+                         int limit) {
+  if (used > limit) {
+    Span largest = buffers->count ? buffers->items[0]->lifetime->allocation->at : kernel->at;
+    fail_resources(kernel->ctx, largest, memory, used, limit);
+  }
+  for (int i = 0; i < buffers->count; i++)
+    buffers->items[i]->lifetime->allocation->attributes.number = buffers->items[i]->offset;
+}
+
+static void allocate_tensor_memory(Kernel *kernel) {
+  Buffers buffers = find_buffers(kernel, true);
+  int64_t columns = place_buffers(&buffers, 0) / COLUMN_STEP;
+  keep_offsets(kernel, &buffers, "tensor memory", columns, TENSOR_COLUMNS);
+  reserve_tensor_memory(kernel, (int)columns);
+}
+
+void allocate_buffers(Kernel *kernel) {
+  bool uses_tensor_memory = false;
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (node->op == OP_MAKE_DESCRIPTOR) add_descriptor_staging(kernel, node);
+    uses_tensor_memory |= node->op == OP_ALLOCATE && in_tensor_memory(result(node, 0)->type);
+  }
+  if (uses_tensor_memory) allocate_tensor_memory(kernel); // needs a word of shared memory
+  Buffers buffers = find_buffers(kernel, false);
   int limit = kernel->chip->shared_bytes;
   int64_t top = place_mailbox(kernel, place_buffers(&buffers, UNSHARED_BUDGET));
   if (top > limit) top = place_mailbox(kernel, place_buffers(&buffers, 0));
-  if (top > limit) {
-    Span largest = buffers.count ? buffers.items[0]->lifetime->allocation->at : kernel->at;
-    fail_resources(ctx, largest, "shared memory", top, limit);
-  }
-  for (int i = 0; i < buffers.count; i++)
-    buffers.items[i]->lifetime->allocation->attributes.number = buffers.items[i]->offset;
+  keep_offsets(kernel, &buffers, "shared memory", top, limit);
   kernel->record.shared_bytes = (int)top;
 }

@@ -60,11 +60,13 @@ unsigned syncs_of(const Node *node) {
   if (node->op == OP_BARRIER && (node->attributes.mode || node->attributes.flags & FLAG_RELAXED))
     return 0;
   if (node->op == OP_BARRIER && node->attributes.flags & FLAG_EACH_WARP) return SYNC_WARP;
+  if (node->op == OP_BARRIER && node->attributes.flags & FLAG_CLUSTER) return SYNC_CLUSTER;
   return node->op == OP_BARRIER || node->op == OP_ROLES ? SYNC_BARRIER : 0;
 }
 
 void pass_syncs(Pending *pending, unsigned syncs) {
   if (!syncs) return;
+  if (syncs & SYNC_CLUSTER) syncs |= SYNC_BARRIER;
   if (syncs & SYNC_BARRIER) syncs |= SYNC_WARP;
   for (int i = 0; i < pending->count; i++) pending->items[i].lacks &= ~syncs;
   drop_settled(pending);
@@ -96,8 +98,8 @@ static void wait_for_groups(Context *ctx, Pending *pending, Queue queue, int64_t
   drop_settled(pending);
 }
 
-// Every thread waits for itself, so what lands this way lacks no barrier. Which phase a wait on a
-// ring is for is not known, so there the accesses also stay in flight.
+// Every thread waits for itself, so what lands this way lacks no barrier within the block. Which
+// phase a wait on a ring is for is not known, so there the accesses also stay in flight.
 static void wait_for_mbarrier(Context *ctx, Pending *pending, const Step *wait, unsigned tracked) {
   for (int t = 0; t < wait->touches.count; t++) {
     const Node *mbarrier = wait->touches.items[t].place.allocation;
@@ -106,8 +108,10 @@ static void wait_for_mbarrier(Context *ctx, Pending *pending, const Step *wait, 
     for (int i = 0, count = pending->count; i < count; i++) {
       Entry entry = pending->items[i];
       if (entry.mbarrier != mbarrier) continue;
-      if (is_sure) pending->items[i].ages = 0;
-      add_done(ctx, pending, entry.touch, tracked & SYNC_FENCE);
+      if (is_sure || wait->node->attributes.flags & FLAG_COMPLETE) pending->items[i].ages = 0;
+      bool covers_others = wait->node->attributes.axis || entry.touch.queue == QUEUE_TENSOR_CORE;
+      add_done(ctx, pending, entry.touch,
+               tracked & (SYNC_FENCE | (covers_others ? 0 : SYNC_CLUSTER)));
     }
   }
   drop_settled(pending);
@@ -122,11 +126,12 @@ static void tie_to_mbarriers(Context *ctx, Pending *pending, Entry entry, const 
   }
 }
 
-static void arrive_after_copies(Context *ctx, Pending *pending, const Step *arrive) {
+// The first mbarrier serves copies. Products are often committed to several, each for a reader.
+static void arrive_after(Context *ctx, Pending *pending, Queue queue, const Step *arrive) {
   for (int i = 0, count = pending->count; i < count; i++) {
     Entry entry = pending->items[i];
-    if (entry.touch.queue != QUEUE_COPY || entry.mbarrier) continue;
-    pending->items[i].ages = 0;
+    if (entry.touch.queue != queue || (entry.mbarrier && queue == QUEUE_COPY)) continue;
+    if (!entry.mbarrier) pending->items[i].ages = 0;
     tie_to_mbarriers(ctx, pending, entry, arrive);
   }
   drop_settled(pending);
@@ -144,6 +149,12 @@ static void end_life(Pending *pending, const Node *allocation) {
   drop_settled(pending);
 }
 
+// Even a relaxed cluster barrier shows the other blocks the mbarriers that this one has set up.
+static void publish_mbarriers(Pending *pending) {
+  for (Entry *entry = pending->items; entry < pending->items + pending->count; entry++)
+    if (entry->touch.node->op == OP_MBARRIER_INIT) entry->lacks &= ~(unsigned)SYNC_CLUSTER;
+}
+
 static void start_accesses(Context *ctx, Pending *pending, const Step *step, unsigned tracked) {
   for (int t = 0; t < step->touches.count; t++) {
     Entry entry = {.touch = step->touches.items[t], .ages = 1};
@@ -157,6 +168,8 @@ void pass_step(Context *ctx, Pending *pending, const Step *step, unsigned tracke
   const Node *node = step->node;
   int64_t number = node->attributes.number;
   start_accesses(ctx, pending, step, tracked);
+  if (node->attributes.flags & FLAG_RELAXED && node->attributes.mode == BARRIER_WHOLE)
+    publish_mbarriers(pending);
   switch (node->op) {
   case OP_COPY_COMMIT: commit_group(pending, QUEUE_COPY); break;
   case OP_TMA_STORE: commit_group(pending, QUEUE_TMA_STORE); break;
@@ -164,7 +177,8 @@ void pass_step(Context *ctx, Pending *pending, const Step *step, unsigned tracke
   case OP_COPY_WAIT: wait_for_groups(ctx, pending, QUEUE_COPY, number, tracked); break;
   case OP_TMA_WAIT: wait_for_groups(ctx, pending, QUEUE_TMA_STORE, number, tracked); break;
   case OP_GROUP_WAIT: wait_for_groups(ctx, pending, QUEUE_MMA, number, tracked); break;
-  case OP_COPY_ARRIVE: arrive_after_copies(ctx, pending, step); break;
+  case OP_COPY_ARRIVE: arrive_after(ctx, pending, QUEUE_COPY, step); break;
+  case OP_TENSOR_COMMIT: arrive_after(ctx, pending, QUEUE_TENSOR_CORE, step); break;
   case OP_MBARRIER_WAIT: wait_for_mbarrier(ctx, pending, step, tracked); break;
   case OP_DEALLOCATE: end_life(pending, viewed_buffer(operand(node, 0))->node); break;
   default: pass_syncs(pending, syncs_of(node));

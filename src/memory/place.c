@@ -2,6 +2,8 @@
 
 #include "base/bits.h"
 
+enum { TENSOR_MEMORY_START = 1 << 24 };
+
 static const Value *through_waits(const Value *buffer) {
   while (made_by(buffer, OP_GROUP_WAIT)) buffer = operand(buffer->node, buffer->index);
   return buffer;
@@ -9,6 +11,7 @@ static const Value *through_waits(const Value *buffer) {
 
 static Place whole_allocation(const Node *allocation) {
   int address = (int)allocation->attributes.number;
+  if (in_tensor_memory(result(allocation, 0)->type)) address += TENSOR_MEMORY_START;
   return (Place){.allocation = allocation,
                  .begin = address,
                  .end = address + buffer_bytes(result(allocation, 0)->type),
@@ -43,6 +46,7 @@ static bool follow_views(const Value *buffer, Place *place, int64_t *reach) {
 
 static int first_byte(const Type *view) {
   const SharedLayout *layout = view->shared;
+  if (in_tensor_memory(view)) return (int)layout->origin * element_bytes(view);
   uint32_t varying = 0;
   for (int i = 0; i < layout->offsets.count; i++) varying |= layout->offsets.basis[i];
   return padded_offset(layout, (int)(layout->origin & ~varying)) * element_bytes(view);

@@ -5,6 +5,7 @@
 #include "memory/slot.h"
 
 // Addresses count from the start of shared memory, with the offsets that ALLOCATEs have so far.
+// Tensor memory follows, far beyond the end.
 typedef struct {
   const Node *allocation;
   int begin, end; // whatever the run-time indices are

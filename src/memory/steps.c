@@ -58,19 +58,32 @@ static bool classify(const Node *node, int index, Touch *touch) {
   unsigned flags = node->attributes.flags;
   *touch = (Touch){.node = node,
                    .mode = has_trait(node, WRITES_BUFFER) ? MODE_WRITE : MODE_READ,
-                   .is_async = has_trait(node, ASYNC_PROXY),
+                   .is_async = has_trait(node, ASYNC_PROXY) &&
+                               !in_tensor_memory(operand(node, index)->type),
+                   .is_remote = flags & FLAG_PAIRED && has_trait(node, IN_FLIGHT),
                    .is_planned = flags & FLAG_PLANNED};
   switch (node->op) {
   case OP_COPY_ASYNC: touch->queue = QUEUE_COPY; return true;
   case OP_GROUP_MMA: touch->queue = QUEUE_MMA; return true;
+  case OP_TENSOR_COPY:
+  case OP_TENSOR_MMA:
+    if (index != (node->op == OP_TENSOR_COPY ? 1 : 2)) touch->mode = MODE_READ;
+    touch->queue = QUEUE_TENSOR_CORE;
+    touch->by_leader = true;
+    return true;
+  case OP_TENSOR_COMMIT:
+    touch->mode = MODE_SIGNAL;
+    touch->by_leader = true;
+    touch->is_remote = node->attributes.number;
+    return true;
   case OP_TMA_STORE:
     touch->queue = QUEUE_TMA_STORE;
-    touch->by_leader = true;
+    touch->by_leader = !is_tile(operand(node, 2));
     return true;
   case OP_TMA_LOAD:
     if (index == 1) touch->queue = QUEUE_MBARRIER;
     else touch->mode = MODE_SIGNAL;
-    touch->by_leader = true;
+    touch->by_leader = !is_tile(operand(node, 4));
     return true;
   case OP_MBARRIER_INIT:
   case OP_MBARRIER_INVALIDATE:
@@ -91,7 +104,9 @@ static bool classify(const Node *node, int index, Touch *touch) {
 
 static const Layout *register_side(const Node *node) {
   switch (node->op) {
+  case OP_TENSOR_LOAD:
   case OP_BUFFER_LOAD: return result(node, 0)->type->layout;
+  case OP_TENSOR_STORE:
   case OP_BUFFER_STORE: return operand(node, 1)->type->layout;
   case OP_COPY_ASYNC: return operand(node, 0)->type->layout;
   default: return NULL;

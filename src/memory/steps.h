@@ -18,6 +18,7 @@ typedef enum {
   QUEUE_COPY,
   QUEUE_TMA_STORE,
   QUEUE_MMA,
+  QUEUE_TENSOR_CORE,
   QUEUE_MBARRIER,
   QUEUE_ABANDONED, // its role has ended, so nothing can
 } Queue;
@@ -30,6 +31,7 @@ typedef struct {
   Queue queue;
   bool by_leader;   // one thread makes it for the role, always the same one
   bool is_async;    // goes through the async proxy
+  bool is_remote;   // is also made in other blocks of the cluster, on this one's behalf
   bool is_planned;  // `plan` has ordered it against the like accesses to its allocation
   bool is_authored; // the kernel's author allocated the buffer
   // Accesses with the same owners give each byte to the same one warp. NULL if warps share bytes.
@@ -38,8 +40,8 @@ typedef struct {
 
 typedef LIST(Touch) Touches;
 
-// What can stand between two accesses. A barrier does a warp barrier's work too.
-typedef enum { SYNC_WARP = 1, SYNC_BARRIER = 2, SYNC_FENCE = 4 } Sync;
+// What can stand between two accesses. A barrier does the narrower ones' work too.
+typedef enum { SYNC_WARP = 1, SYNC_BARRIER = 2, SYNC_CLUSTER = 4, SYNC_FENCE = 8 } Sync;
 
 typedef struct Step Step;
 typedef LIST(Step *) Steps;

@@ -2,7 +2,8 @@
 //
 // Invariant: between two accesses to one byte, one of them a write, there is a barrier if
 // different threads make them, and a proxy fence if the first is ordinary and the second goes
-// through the async proxy. Each goes as late as it can, so that it serves the most, but what only
+// through the async proxy. The barrier is the cluster's if the second is made from another block.
+// Each goes as late as it can, so that it serves the most, but what only
 // a loop's first trip needs goes before the loop.
 //
 // Which role waits for which is the author's choice. An arrival speaks for its whole role, though,
@@ -26,9 +27,9 @@ static unsigned syncs_between(const Synchronizer *s, const Touch *first, const T
   if (first->mode == MODE_OBSERVE && second->mode == MODE_SIGNAL)
     return second->by_leader ? SYNC_BARRIER : 0;
   if (first->mode != MODE_WRITE && second->mode != MODE_WRITE) return 0;
-  unsigned fence = second->is_async ? SYNC_FENCE : 0;
-  if (first->by_leader && second->by_leader) return fence;
-  return fence | (first->owners && first->owners == second->owners ? SYNC_WARP : SYNC_BARRIER);
+  unsigned syncs = (second->is_async ? SYNC_FENCE : 0) | (second->is_remote ? SYNC_CLUSTER : 0);
+  if (first->by_leader && second->by_leader) return syncs;
+  return syncs | (first->owners && first->owners == second->owners ? SYNC_WARP : SYNC_BARRIER);
 }
 
 // Has those of the `allowed` Syncs that `touch` needs inserted before the step `at`.
@@ -36,8 +37,10 @@ static void order_before(const Synchronizer *s, Step *at, const Pending *pending
                          const Touch *touch, unsigned allowed) {
   for (int i = 0; i < pending->count; i++) {
     const Entry *entry = &pending->items[i];
-    unsigned missing = entry->lacks & allowed & ~at->inserted;
+    unsigned missing = entry->lacks & allowed & s->walk.tracked & ~at->inserted;
     if (missing) missing &= syncs_between(s, &entry->touch, touch);
+    // The other block's threads must have made their fence, too.
+    if (missing & SYNC_FENCE && touch->is_remote) missing |= s->walk.tracked & SYNC_CLUSTER;
     if (missing & SYNC_FENCE) at->fence_for = entry->touch.node;
     if (missing & ~(unsigned)SYNC_FENCE && !(at->inserted & SYNC_BARRIER))
       at->barrier_for = entry->touch.node;
@@ -46,7 +49,8 @@ static void order_before(const Synchronizer *s, Step *at, const Pending *pending
 }
 
 static bool hands_over(const Node *node) {
-  return (node->op == OP_MBARRIER_ARRIVE || node->op == OP_MBARRIER_EXPECT) &&
+  return (node->op == OP_MBARRIER_ARRIVE || node->op == OP_MBARRIER_EXPECT ||
+          node->op == OP_TENSOR_COMMIT) &&
          !(node->attributes.flags & FLAG_PLANNED);
 }
 
@@ -122,25 +126,30 @@ static void insert_syncs(Kernel *kernel, const Steps *steps) {
     const Step *step = steps->items[i];
     if (step->inserted & SYNC_FENCE)
       insert_sync(kernel, step->node, OP_PROXY_FENCE, step->fence_for);
-    if (step->inserted & (SYNC_BARRIER | SYNC_WARP)) {
+    if (step->inserted & ~(unsigned)SYNC_FENCE) {
       Node *barrier = insert_sync(kernel, step->node, OP_BARRIER, step->barrier_for);
-      if (!(step->inserted & SYNC_BARRIER)) barrier->attributes.flags = FLAG_EACH_WARP;
+      if (step->inserted & SYNC_CLUSTER) barrier->attributes.flags = FLAG_CLUSTER;
+      else if (!(step->inserted & SYNC_BARRIER)) barrier->attributes.flags = FLAG_EACH_WARP;
     }
     for (int r = 0; r < step->regions.count; r++) insert_syncs(kernel, &step->regions.items[r]);
   }
 }
 
-static bool uses_async_proxy(const Kernel *kernel) {
-  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (has_trait(node, ASYNC_PROXY)) return true;
-  return false;
+// Those that some access of the kernel could need.
+static unsigned useful_syncs(Context *ctx, const Steps *steps) {
+  Touches all = {0};
+  collect_touches(ctx, steps, &all);
+  unsigned syncs = SYNC_WARP | SYNC_BARRIER;
+  for (int i = 0; i < all.count; i++)
+    syncs |= (all.items[i].is_async ? SYNC_FENCE : 0) | (all.items[i].is_remote ? SYNC_CLUSTER : 0);
+  return syncs;
 }
 
 void synchronize_buffers(Kernel *kernel) {
-  unsigned tracked = SYNC_WARP | SYNC_BARRIER | (uses_async_proxy(kernel) ? SYNC_FENCE : 0);
+  Steps steps = find_steps(kernel);
+  unsigned tracked = useful_syncs(kernel->ctx, &steps);
   Synchronizer s = {.walk = {.ctx = kernel->ctx, .tracked = tracked, .visit = visit},
                     .orders_authored = kernel->options.auto_sync};
-  Steps steps = find_steps(kernel);
   walk_steps(&s.walk, &steps, &(Pending){0});
   insert_syncs(kernel, &steps);
 }

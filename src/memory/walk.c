@@ -51,9 +51,12 @@ static void walk_branches(Walk *walk, const Step *branch, Pending *pending) {
   merge_pending(walk->ctx, pending, &other);
 }
 
-// Roles start and end with a barrier. What is in flight at the start stays with role 0.
+// Roles start and end with a barrier. What is in flight at the start stays with role 0. They
+// cannot hold a cluster barrier, so what they do for other blocks is theirs to order.
 static void walk_roles(Walk *walk, const Step *roles, Pending *pending) {
   pass_syncs(pending, SYNC_BARRIER);
+  unsigned tracked = walk->tracked;
+  walk->tracked &= ~(unsigned)SYNC_CLUSTER;
   for (int role = 0; role < roles->regions.count; role++) {
     walk->foreign = (Touches){0};
     for (int other = 0; other < roles->regions.count; other++)
@@ -65,6 +68,7 @@ static void walk_roles(Walk *walk, const Step *roles, Pending *pending) {
     merge_pending(walk->ctx, pending, &own);
   }
   walk->foreign = (Touches){0};
+  walk->tracked = tracked;
   pass_syncs(pending, SYNC_BARRIER);
 }
 

@@ -48,9 +48,9 @@ void kiln_kernel_free(const KilnKernel *kernel) {
 
 static void put_parameter(ByteWriter *out, const KilnParameter *p) {
   stow_string(out, p->name ? p->name : "");
-  int numbers[] = {p->kind,          p->argument,          p->element, p->dim,
-                   p->map.rank,      p->map.swizzle_bytes, p->is_read, p->is_written,
-                   p->map.is_im2col, p->is_derived};
+  int numbers[] = {p->kind,          p->argument,          p->element,   p->dim,
+                   p->map.rank,      p->map.swizzle_bytes, p->is_read,   p->is_written,
+                   p->map.is_im2col, p->map.has_gaps,      p->is_derived};
   for (int i = 0; i < COUNT_OF(numbers); i++) stow_number(out, numbers[i]);
   for (int i = 0; i < KILN_MAX_RANK; i++) stow_number(out, p->map.box[i]);
 }
@@ -116,6 +116,7 @@ static KilnParameter take_parameter(ByteReader *in) {
   p.is_read = take_between(in, 0, 1);
   p.is_written = take_between(in, 0, 1);
   p.map.is_im2col = take_between(in, 0, 1);
+  p.map.has_gaps = take_between(in, 0, 1);
   p.is_derived = take_between(in, 0, p.kind == KILN_PARAMETER_TENSOR_MAP);
   for (int i = 0; i < KILN_MAX_RANK; i++) p.map.box[i] = take_between(in, 0, MAX_BOX);
   return p;

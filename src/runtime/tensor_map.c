@@ -98,6 +98,21 @@ static KilnError *set_image_walk(const char *name, const KilnMapForm *form,
   return NULL;
 }
 
+// The driver counts such a row in halves of bytes.
+static KilnError *set_gaps(const char *name, SimTensorMapArguments *map) {
+  bool is_aligned = (uintptr_t)map->address % 32 == 0 && map->extents[0] % 64 == 0;
+  for (unsigned i = 0; i + 1 < map->rank; i++) is_aligned &= map->strides[i] % 32 == 0;
+  if (!is_aligned)
+    return new_error(KILN_ERROR_USAGE,
+                     "`%s` is fp4_padded, so its base and strides must be multiples of 32 bytes, "
+                     "and its rows of 64",
+                     name);
+  map->data_type = CUDA_MAP_GAPPED_U4;
+  map->extents[0] *= 2;
+  map->box[0] *= 2;
+  return NULL;
+}
+
 KilnError *encode_descriptor(Device *device, const char *name, KilnScalar element,
                              const KilnMapForm *form, const KilnDescriptor *descriptor, void *map) {
   TRY(check_form(name, element, form, descriptor));
@@ -113,6 +128,7 @@ KilnError *encode_descriptor(Device *device, const char *name, KilnScalar elemen
     TRY(set_dimension(name, descriptor, dim, scalar_bytes((Scalar)element), &arguments));
     arguments.box[form->rank - 1 - dim] = (uint32_t)form->box[dim];
   }
+  if (form->has_gaps) TRY(set_gaps(name, &arguments));
   if (form->is_im2col) TRY(set_image_walk(name, form, descriptor, &arguments));
   return device->operations->encode(device, &arguments, map);
 }

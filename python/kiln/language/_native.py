@@ -128,7 +128,8 @@ class Record(Constant):
             record_classes[cls.__name__] = cls
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        vars(self).update(vars(_ask(lambda host: host.call(type(self), *args, **kwargs))))
+        made = _ask(lambda host: host.call(type(self), *args, **kwargs))
+        vars(self).update(vars(made), _kiln_name=made._kiln_name)  # it may be of a base class
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Record:

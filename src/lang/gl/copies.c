@@ -1,4 +1,6 @@
 // copies.c: asynchronous copies, by threads and by the copy engine.
+#include <string.h>
+
 #include "lang/gl/gluon.h"
 #include "lang/tl/descriptor.h"
 
@@ -64,14 +66,30 @@ static Values tma_operands(Evaluator *ev, const Call *call, int buffer_index) {
   return operands;
 }
 
+// The mbarrier, the buffer, the condition and `multicast` are a load's last four arguments.
+static Values load_operands(Evaluator *ev, const Call *call) {
+  Values operands = tma_operands(ev, call, call->count - 3);
+  PUSH(ev->ctx, operands, mbarrier_argument(ev, call, call->count - 4));
+  PUSH(ev->ctx, operands, predicate_argument(ev, call, call->count - 2));
+  return operands;
+}
+
+static Node *build_load(Evaluator *ev, const Call *call, const Values *operands) {
+  Node *load = build_node(ev->b, OP_TMA_LOAD, operands->count, operands->items);
+  if (bool_argument(ev, call, call->count - 1)) load->attributes.flags = FLAG_CLUSTER;
+  load->attributes.axis = sharing_blocks(ev, call, call->count - 4);
+  bool may_pair = chip_has(ev->kernel->chip, FEATURE_TENSOR_MEMORY);
+  if (load->attributes.axis > may_pair)
+    reject_argument(ev, call, call->count - 4,
+                    may_pair ? "an mbarrier that each CTA, or each pair, has for itself"
+                             : "an mbarrier that each CTA has for itself");
+  return load;
+}
+
 static Object *tma_load(Evaluator *ev, const Call *call) {
-  enum { DESCRIPTOR, COORDINATES, MBARRIER, BUFFER, WHEN, MULTICAST };
-  Values operands = tma_operands(ev, call, BUFFER);
-  PUSH(ev->ctx, operands, own_mbarrier_argument(ev, call, MBARRIER));
-  PUSH(ev->ctx, operands, predicate_argument(ev, call, WHEN));
-  push_block_offsets(ev, call->args[DESCRIPTOR], call->args[COORDINATES], &operands);
-  Node *load = build_node(ev->b, OP_TMA_LOAD, operands.count, operands.items);
-  if (bool_argument(ev, call, MULTICAST)) load->attributes.flags = FLAG_CLUSTER;
+  Values operands = load_operands(ev, call);
+  push_block_offsets(ev, call->args[0], call->args[1], &operands);
+  build_load(ev, call, &operands);
   return NULL;
 }
 
@@ -87,18 +105,14 @@ static void push_scalars(Evaluator *ev, const Call *call, int index, int count, 
 }
 
 static Object *tma_load_im2col(Evaluator *ev, const Call *call) {
-  enum { DESCRIPTOR, COORDINATES, OFFSETS, MBARRIER, BUFFER, WHEN, MULTICAST };
-  Values operands = tma_operands(ev, call, BUFFER);
+  enum { DESCRIPTOR, COORDINATES, OFFSETS };
+  Values operands = load_operands(ev, call);
   int rank = field_of(call->args[DESCRIPTOR], "shape")->count;
   if (rank == operands.items[0]->type->shape.rank)
     reject_argument(ev, call, DESCRIPTOR, "an im2col descriptor");
-  PUSH(ev->ctx, operands, own_mbarrier_argument(ev, call, MBARRIER));
-  PUSH(ev->ctx, operands, predicate_argument(ev, call, WHEN));
   push_scalars(ev, call, COORDINATES, rank, SCALAR_I32, &operands);
   push_scalars(ev, call, OFFSETS, rank - 2, SCALAR_I16, &operands);
-  Node *load = build_node(ev->b, OP_TMA_LOAD, operands.count, operands.items);
-  load->attributes.mode = rank;
-  if (bool_argument(ev, call, MULTICAST)) load->attributes.flags = FLAG_CLUSTER;
+  build_load(ev, call, &operands)->attributes.mode = rank;
   return NULL;
 }
 
@@ -150,3 +164,62 @@ static const Builtin tma_builtins[] = {
 };
 
 const BuiltinTable tma_table = {GLUON ".nvidia.hopper.tma", BUILTINS(tma_builtins), NULL};
+
+// Rows by number.
+
+// Each warp has whole groups of four rows, and each block those of its part of the buffer.
+static Layout rows_layout(Evaluator *ev, const Layout *given, const SharedLayout *buffer) {
+  Layout layout = {.dims = {1, {buffer->dims.bits[0]}}};
+  Bases *level = layout.level;
+  level[LEVEL_LANE].count = log2_floor((uint64_t)ev->kernel->chip->warp_size);
+  level[LEVEL_WARP].count = log2_floor((uint64_t)warps_at(ev->kernel, ev->b->region));
+  level[LEVEL_BLOCK].count = log2_floor((uint64_t)ev->kernel->record.cluster_blocks);
+  for (int bit = 0, dealt = 0; bit < layout.dims.bits[0]; bit++) {
+    uint32_t row = UINT32_C(1) << bit;
+    uint32_t block = apply_bases(&buffer->blocks, row << dim_shift(&buffer->dims, 0));
+    if (block) level[LEVEL_BLOCK].basis[log2_floor(block)] = row;
+    else if (bit >= 2 && dealt < level[LEVEL_WARP].count) level[LEVEL_WARP].basis[dealt++] = row;
+    else add_basis(&level[LEVEL_REGISTER], row);
+  }
+  bool serves = given && layout_is_plain(given) && given->level[LEVEL_REGISTER].basis[0] == 1 &&
+                given->level[LEVEL_REGISTER].basis[1] == 2 &&
+                !memcmp(&given->level[LEVEL_LANE], &level[LEVEL_LANE], sizeof *level) &&
+                !memcmp(&given->level[LEVEL_BLOCK], &level[LEVEL_BLOCK], sizeof *level);
+  return serves ? *given : layout;
+}
+
+static Object *copy_rows(Evaluator *ev, const Call *call) {
+  enum { DESCRIPTOR, ROWS, COLUMN, SOURCE, MIN_ROWS = 4 };
+  require_features(ev->kernel, ev->b->at, FEATURE_TMA_GATHER, call->name);
+  bool gathers = call->variant == OP_TMA_LOAD;
+  Values operands = gathers ? load_operands(ev, call) : tma_operands(ev, call, SOURCE);
+  const Type *block = operands.items[0]->type, *buffer = operands.items[1]->type;
+  if (block->shape.rank != 2 || block->shape.extent[0] != 1)
+    reject_argument(ev, call, DESCRIPTOR, "a descriptor whose block is one row of a matrix");
+  Object *rows = tensor_argument(ev, call, ROWS);
+  if (rank_of(rows) != 1 || !is_integer(rows) || shape_is_padded(shape_of(rows)))
+    reject_argument(ev, call, ROWS, "a 1-D tensor of a power of two of integers");
+  if (buffer->shape.rank != 2 || buffer->shared->dims.rank != 2 ||
+      buffer->shape.extent[0] != shape_of(rows)->extent[0] ||
+      element_bytes(buffer) != element_bytes(block) ||
+      (block->shape.extent[1] != buffer->shape.extent[1] &&
+       block->shape.extent[1] != 1 << shared_block_part(buffer->shared).dims.bits[1]))
+    REJECT(ev, "%d rows of %s do not make %s", shape_of(rows)->extent[0], type_text(ev->ctx, block),
+           type_text(ev->ctx, buffer));
+  Layout layout = rows_layout(ev, rows->type->layout, buffer->shared);
+  if (register_count(&layout) < MIN_ROWS) reject_argument(ev, call, ROWS, "4 or more for each CTA");
+  PUSH(ev->ctx, operands, build_convert(ev->b, cast_to(ev, rows, SCALAR_I32)->value, &layout));
+  push_scalars(ev, call, COLUMN, 1, SCALAR_I32, &operands);
+  if (gathers) build_load(ev, call, &operands);
+  else build_node(ev->b, OP_TMA_STORE, operands.count, operands.items);
+  return NULL;
+}
+
+static const Builtin rows_builtins[] = {
+    {"async_gather(tensor_desc, x_offsets, y_offset, barrier, result, pred=True, multicast=False)",
+     copy_rows, OP_TMA_LOAD},
+    {"async_scatter(tensor_desc, x_offsets, y_offset, src)", copy_rows, OP_TMA_STORE},
+};
+
+const BuiltinTable tma_rows_table = {BLACKWELL ".tma", BUILTINS(rows_builtins),
+                                     GLUON ".nvidia.hopper.tma"};

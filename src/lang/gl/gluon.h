@@ -6,6 +6,7 @@
 #include "lang/tl/tensor.h"
 
 #define GLUON "experimental.gluon.language"
+#define BLACKWELL GLUON ".nvidia.blackwell"
 
 // named_layout.c
 
@@ -26,6 +27,8 @@ typedef enum {
   NAMED_NONE,
 } NamedLayout;
 
+// Tuples become lists, so that equal layouts are equal however they were spelled.
+Object *as_lists(Evaluator *ev, Object *object);
 NamedLayout named_layout_kind(const Object *object);
 Object *make_named_layout(Evaluator *ev, NamedLayout kind, int count, Object *const *fields);
 int named_layout_rank(Evaluator *ev, Object *named);
@@ -91,17 +94,30 @@ Value *buffer_argument(Evaluator *ev, const Call *call, int index);
 Object *slice_buffer(Evaluator *ev, Object *buffer, int dim, int start, int length);
 extern const BuiltinTable shared_memory_table;
 
+// tensor_memory.c
+
+bool is_tensor_memory(const Object *object);
+Value *tensor_memory_argument(Evaluator *ev, const Call *call, int index); // a matrix
+extern const BuiltinTable tensor_memory_table;
+
+// products.c
+
+void check_product_shapes(Evaluator *ev, const Shape *a, const Shape *b, const Shape *acc);
+
 // synchronization.c
 
 // NULL for a predicate that always holds.
 Value *predicate_argument(Evaluator *ev, const Call *call, int index);
 Value *mbarrier_argument(Evaluator *ev, const Call *call, int index);
 Value *own_mbarrier_argument(Evaluator *ev, const Call *call, int index); // that no blocks share
-int count_argument(Evaluator *ev, const Call *call, int index);           // not negative
+// The bits of a block's number for which the layout says that blocks share one mbarrier.
+int sharing_blocks(Evaluator *ev, const Call *call, int index);
+int count_argument(Evaluator *ev, const Call *call, int index); // not negative
 extern const BuiltinTable role_table, ampere_mbarrier_table, hopper_mbarrier_table,
     hopper_fence_table, blackwell_fence_table, cluster_table;
 
-extern const BuiltinTable async_copy_table, tma_table;                       // copies.c
+extern const BuiltinTable async_copy_table, tma_table, tma_rows_table;       // copies.c
 extern const BuiltinTable scalar_dot_table, warp_mma_table, warpgroup_table; // products.c
+extern const BuiltinTable tensor_core_table;                                 // tensor_cores.c
 
 #endif

@@ -130,8 +130,7 @@ int named_layout_rank(Evaluator *ev, Object *named) {
   }
 }
 
-// Tuples become lists, so that equal layouts are equal however they were spelled.
-static Object *as_lists(Evaluator *ev, Object *object) {
+Object *as_lists(Evaluator *ev, Object *object) {
   if (!is_sequence(object)) return object;
   Object **items = NEW_ARRAY(ev->ctx, Object *, object->count);
   for (int i = 0; i < object->count; i++) items[i] = as_lists(ev, object->items[i]);

@@ -5,7 +5,7 @@
 
 enum { A, B, ACC };
 
-static void check_product_shapes(Evaluator *ev, const Shape *a, const Shape *b, const Shape *acc) {
+void check_product_shapes(Evaluator *ev, const Shape *a, const Shape *b, const Shape *acc) {
   int rank = acc->rank;
   bool fit = (rank == 2 || rank == 3) && a->rank == rank && b->rank == rank &&
              a->extent[rank - 2] == acc->extent[rank - 2] &&

@@ -67,12 +67,14 @@ static SharedLayout matrix_part(Evaluator *ev, Object *named, const Dims *dims) 
     reject_field(ev, named, "swizzle_byte_width", "0, 32, 64 or 128");
   if (bits != 8 && bits != 16 && bits != 32 && bits != 64)
     reject_field(ev, named, "element_bitwidth", "8, 16, 32 or 64");
-  if (truth_of(ev, field_of(named, "fp4_padded")))
-    REJECT(ev, "Kiln does not support NVMMASharedLayout with fp4_padded");
-  int row_bytes = bits / 8 << dims->bits[transposed ? 0 : dims->rank - 1];
+  bool has_gaps = truth_of(ev, field_of(named, "fp4_padded"));
+  int row_bytes = bits / 8 << (dims->bits[transposed ? 0 : dims->rank - 1] + has_gaps);
+  if (has_gaps && (bits != 8 || row_bytes < 16 || index_bits(dims) == MAX_INDEX_BITS))
+    REJECT(ev, "fp4_padded needs an element_bitwidth of 8, and rows of 8 bytes or more");
   if (row_bytes < swizzle)
     REJECT(ev, "a swizzle of %d bytes needs rows at least that long, and these have %d", swizzle,
            row_bytes);
+  if (has_gaps) return gapped_shared_layout(dims, swizzle, transposed);
   return swizzled_shared_layout(dims, bits, swizzle, transposed);
 }
 

@@ -115,13 +115,13 @@ static Object *cluster_mbarrier_layout(Evaluator *ev, const Call *call) {
                     OBJECTS(list_object(ev, bases.count, bases.items)));
 }
 
-// The bits of a block's number for which the layout says that blocks share one mbarrier.
-static int sharing_blocks(Evaluator *ev, const Call *call, int index) {
+// A layout for a larger cluster than the kernel's says nothing of it.
+int sharing_blocks(Evaluator *ev, const Call *call, int index) {
   Object *named = field_of(call->args[index], "layout");
   const Object *bases = field_of(named, "cga_layout");
   if (!bases) bases = field_of(named, "block_bases");
   uint32_t described = is_sequence(bases) ? (uint32_t)low_bits(min_int(bases->count, 32)) : 0;
-  described &= (uint32_t)ev->kernel->record.cluster_blocks - 1;
+  if (described >= (uint32_t)ev->kernel->record.cluster_blocks) return 0;
   return (int)(described & ~dividing_blocks(buffer_argument(ev, call, index)->type->shared));
 }
 
@@ -181,8 +181,9 @@ static Object *mbarrier_arrive(Evaluator *ev, const Call *call) {
 
 static Object *mbarrier_expect(Evaluator *ev, const Call *call) {
   require_features(ev->kernel, ev->b->at, FEATURE_TMA, "mbarrier.expect");
-  Value *mbarrier = own_mbarrier_argument(ev, call, 0), *when = predicate_argument(ev, call, 2);
+  Value *mbarrier = mbarrier_argument(ev, call, 0), *when = predicate_argument(ev, call, 2);
   Node *expect = build_node(ev->b, OP_MBARRIER_EXPECT, OPERANDS(mbarrier, when));
+  expect->attributes.axis = sharing_blocks(ev, call, 0);
   expect->attributes.number = count_argument(ev, call, is_none(call->args[3]) ? 1 : 3);
   return NULL;
 }

@@ -36,10 +36,20 @@ static const Type *named_map_type(Evaluator *ev, Scalar element, const Shape *bl
   require_features(ev->kernel, ev->b->at, FEATURE_TMA, "a tensor descriptor with a layout");
   Type draft = {.kind = TYPE_DESCRIPTOR, .element = element, .shape = *block};
   draft.shared = resolve_shared_layout(ev, layout, block);
+  // One row says nothing of a swizzle, which a gather into many needs.
+  const Object *swizzle = field_of(layout, "swizzle_byte_width");
+  if (chip_has(ev->kernel->chip, FEATURE_TMA_GATHER) && block->rank == 2 && block->extent[0] == 1 &&
+      swizzle && swizzle->integer) {
+    Dims dims = dims_of(&(Shape){2, {8, block->extent[1]}});
+    SharedLayout rows =
+        swizzled_shared_layout(&dims, scalar_bits(element), (int)swizzle->integer, false);
+    draft.shared = intern_shared(ev->kernel, &rows);
+  }
   TensorMapForm form;
   if (!tensor_map_form(&draft, &form))
     REJECT(ev, "the copy engine cannot write a block of %s in the layout %s",
            shape_text(ev->ctx, block), object_repr(ev, layout));
+  if (form.has_gaps) require_features(ev->kernel, ev->b->at, FEATURE_TENSOR_MEMORY, "fp4_padded");
   return intern_type(ev->kernel, draft);
 }
 

@@ -41,6 +41,19 @@ LowerOp ptx_lower_group_mma, ptx_lower_group_wait;
 // turns.c
 LowerOp ptx_lower_turn;
 
+// tensor_memory.c
+enum { TENSOR_CORE_VERSION = 86, TENSOR_CORE_DESCRIPTOR = 1 << 14 }; // in the high word
+int tensor_core_blocks(const Lowering *l);
+// Opens a branch for the warp that speaks to the tensor cores, if `when` (NULL) holds.
+Instr *begin_tensor_core_work(Lowering *l, Term *when);
+uint32_t tensor_origin(const Type *buffer); // in bytes
+Term *tensor_address(Lowering *l, const Value *buffer, uint32_t index);
+LowerOp ptx_lower_tensor_reserve, ptx_lower_tensor_release, ptx_lower_tensor_load;
+LowerOp ptx_lower_tensor_store, ptx_lower_tensor_copy, ptx_lower_tensor_commit;
+
+// tensor_mma.c
+LowerOp ptx_lower_tensor_mma;
+
 // roles.c
 void ptx_size_block(Lowering *l);
 void ptx_lower_body(Lowering *l);

@@ -38,7 +38,21 @@ Term *multicast_mask(Lowering *l, uint32_t group) {
   return term_resize(l->thread, mask, 16, false);
 }
 
+// Flipping a bit of the block's number swaps neighbouring runs of the mask.
+Term *neighbours_mask(Lowering *l, uint32_t set) {
+  static const uint32_t lower_runs[] = {0x5555, 0x3333, 0x0F0F, 0x00FF};
+  Thread *t = l->thread;
+  Term *mask = term_i32(t, set);
+  for (int bit = 0; 1 << bit < l->kernel->record.cluster_blocks; bit++) {
+    Term *up = term_with(t, T_SHL, term_with(t, T_AND, mask, lower_runs[bit]), 1 << bit);
+    Term *down = term_with(t, T_AND, term_with(t, T_SHR, mask, 1 << bit), lower_runs[bit]);
+    mask = term_select(t, thread_bit(l, LEVEL_BLOCK, bit), term_unsigned(t, T_OR, up, down), mask);
+  }
+  return term_resize(t, mask, 16, false);
+}
+
 Term *leader_address(Lowering *l, Term *address, uint32_t group) {
+  if (!group) return address;
   return remote_address(l, address, term_with(l->thread, T_AND, block_number(l), ~group));
 }
 

@@ -58,7 +58,7 @@ static bool match_transposed(SharedMatrix *m, int row_bytes) {
   return true;
 }
 
-SharedMatrix match_shared_matrix(Lowering *l, const Type *buffer, int side, Span at) {
+bool find_shared_matrix(const Type *buffer, int side, SharedMatrix *found) {
   static const int swizzles[] = {128, 64, 32, 0};
   const SharedLayout *layout = buffer->shared;
   bool is_matrix = buffer->shape.rank == 2 && layout->dims.rank == 2 && !layout->padding_count;
@@ -70,9 +70,17 @@ SharedMatrix match_shared_matrix(Lowering *l, const Type *buffer, int side, Span
                       .is_transposed = i % 2,
                       .swizzle_bytes = swizzles[i / 2]};
     int row_bytes = max_int(m.swizzle_bytes, UNIT_BYTES);
-    if (is_additive(&m) && (m.is_transposed ? match_transposed : match_k_major)(&m, row_bytes))
-      return m;
+    if (!is_additive(&m) || !(m.is_transposed ? match_transposed : match_k_major)(&m, row_bytes))
+      continue;
+    *found = m;
+    return true;
   }
+  return false;
+}
+
+SharedMatrix match_shared_matrix(Lowering *l, const Type *buffer, int side, Span at) {
+  SharedMatrix matrix;
+  if (find_shared_matrix(buffer, side, &matrix)) return matrix;
   fail(l->ctx, at,
        "the tensor cores cannot read operand %c, %s, in its shared layout\n"
        "hint: use an NVMMASharedLayout with a swizzle of 32, 64 or 128 bytes",

@@ -20,7 +20,9 @@ typedef struct {
   int max_extent; // along the outer dimension, for one instruction
 } SharedMatrix;
 
-// `side` is 0 for an M x K operand and 1 for a K x N one. Fails if the tensor cores cannot read it.
+// `side` is 0 for an M x K operand and 1 for a K x N one. If the tensor cores cannot read it, the
+// first returns false and the second fails.
+bool find_shared_matrix(const Type *buffer, int side, SharedMatrix *found);
 SharedMatrix match_shared_matrix(Lowering *l, const Type *buffer, int side, Span at);
 // Bytes from the buffer's address to an instruction's first element, before the swizzle; and the
 // same without the view's origin, which is linear.

@@ -66,11 +66,11 @@ void ptx_lower_mbarrier_expect(Lowering *l, const Node *node) {
   bool completes = node->attributes.flags & FLAG_COMPLETE;
   Term *leader = leader_predicate(l, term_of(l, operand(node, 1)));
   if (completes) ptx_effect(l, leader, "fence.acq_rel.cta", 0, NULL);
-  const char *text =
-      format_string(l->ctx, "mbarrier.%s$[0], %d",
-                    completes ? "complete_tx.shared.b64 " : "arrive.expect_tx.shared.b64 _, ",
-                    checked_count(l, node, "byte count", 0));
-  ptx_effect(l, leader, text, TERMS(term_of(l, operand(node, 0))));
+  uint32_t sharing = (uint32_t)node->attributes.axis;
+  const char *text = format_string(
+      l->ctx, "mbarrier.%s.shared%s.b64 %s$[0], %d", completes ? "complete_tx" : "arrive.expect_tx",
+      sharing ? "::cluster" : "", completes ? "" : "_, ", checked_count(l, node, "byte count", 0));
+  ptx_effect(l, leader, text, TERMS(leader_address(l, term_of(l, operand(node, 0)), sharing)));
 }
 
 void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {

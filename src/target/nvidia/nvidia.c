@@ -27,6 +27,13 @@ static LowerOp *const lowerings[OP_COUNT] = {
     [OP_GROUP_MMA] = ptx_lower_group_mma,
     [OP_GROUP_WAIT] = ptx_lower_group_wait,
     [OP_TURN] = ptx_lower_turn,
+    [OP_TENSOR_RESERVE] = ptx_lower_tensor_reserve,
+    [OP_TENSOR_RELEASE] = ptx_lower_tensor_release,
+    [OP_TENSOR_LOAD] = ptx_lower_tensor_load,
+    [OP_TENSOR_STORE] = ptx_lower_tensor_store,
+    [OP_TENSOR_COPY] = ptx_lower_tensor_copy,
+    [OP_TENSOR_MMA] = ptx_lower_tensor_mma,
+    [OP_TENSOR_COMMIT] = ptx_lower_tensor_commit,
     [OP_ROLES] = ptx_lower_roles,
 };
 

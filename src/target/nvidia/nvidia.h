@@ -18,6 +18,7 @@ typedef struct {
   TermList in_flight;      // registers that a wgmma may still be reading
   Map strings;             // their names, by content
   int local_bytes;
+  bool pairs_blocks; // the tensor cores work for two blocks at once
   bool uses_shared, declares_assert;
 } PtxModule;
 
@@ -32,6 +33,8 @@ void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread 
 // cluster.c. A group is the blocks whose numbers differ only in the bits of `group`.
 Term *leads_blocks(Lowering *l, uint32_t group);   // is this block the first of its group?
 Term *multicast_mask(Lowering *l, uint32_t group); // in that block: one bit for each of the group
+// One bit for each block whose number differs from this one's by n, for each bit n of the set.
+Term *neighbours_mask(Lowering *l, uint32_t set);
 Term *leader_address(Lowering *l, Term *address, uint32_t group); // the same place in that block
 void ptx_cluster_barrier(Lowering *l, const Node *node);
 void ptx_load_remote(Lowering *l, Term *address, Term *block, int bytes, Term **words);

@@ -6,7 +6,7 @@
 
 #include "target/nvidia/async.h"
 
-enum { TENSOR_MAP_VERSION = 83 };
+enum { TENSOR_MAP_VERSION = 83, GAPPED_U4 = 14 };
 
 TensorMapForm form_of_descriptor(Lowering *l, const Type *descriptor, Span at) {
   TensorMapForm form;
@@ -22,7 +22,8 @@ static void map_effect(Lowering *l, Term *when, const char *text, int count,
                        .when = when,
                        .operand_count = count,
                        .operands = operands,
-                       .version = TENSOR_MAP_VERSION};
+                       .version =
+                           chip_has(l->chip, FEATURE_TENSOR_MEMORY) ? 87 : TENSOR_MAP_VERSION};
   add_vendor(l->thread, &instr);
 }
 
@@ -76,16 +77,18 @@ static void fill_in(Lowering *l, const Node *node, Term *staging) {
   set_field(&w, "global_address", -1, term_of(l, operand(node, 0)));
   set_field(&w, "rank", -1, term_i32(t, form.rank - 1));
   for (int ordinal = 0; ordinal < form.rank; ordinal++) {
-    int dim = form.rank - 1 - ordinal;
-    set_field(&w, "box_dim", ordinal, term_i32(t, form.box[dim]));
-    set_field(&w, "global_dim", ordinal, term_of(l, operand(node, 1 + dim)));
+    int dim = form.rank - 1 - ordinal, halves = form.has_gaps && !ordinal;
+    set_field(&w, "box_dim", ordinal, term_i32(t, form.box[dim] << halves));
+    set_field(&w, "global_dim", ordinal,
+              term_with(t, T_SHL, term_of(l, operand(node, 1 + dim)), halves));
     set_field(&w, "element_stride", ordinal, term_i32(t, 1));
     if (!ordinal) continue;
     Term *stride = term_of(l, operand(node, 1 + form.rank + dim));
     set_field(&w, "global_stride", ordinal - 1, term_with(t, T_MUL, stride, element_bytes(type)));
   }
   int swizzle_code = form.swizzle_bytes ? log2_floor((uint64_t)form.swizzle_bytes / 16) : 0;
-  set_field(&w, "elemtype", -1, term_i32(t, element_code(type->element)));
+  set_field(&w, "elemtype", -1,
+            term_i32(t, form.has_gaps ? GAPPED_U4 : element_code(type->element)));
   set_field(&w, "interleave_layout", -1, term_i32(t, 0));
   set_field(&w, "swizzle_mode", -1, term_i32(t, swizzle_code));
   set_field(&w, "fill_mode", -1, term_i32(t, (node->attributes.flags & FLAG_PADS_NAN) != 0));
@@ -135,5 +138,10 @@ void ptx_lower_make_descriptor(Lowering *l, const Node *node) {
   ptx_effect(l, NULL, "cp.async.bulk.commit_group", 0, NULL);
   ptx_effect(l, NULL, "cp.async.bulk.wait_group.read 0", 0, NULL);
   end_if(t, first_warp, NULL);
+  const Shape *block = &result(node, 0)->type->shape;
+  if (block->rank == 2 && block->extent[0] == 1 && l->role.warps > 1) { // every warp may gather
+    l->target->barrier(l);
+    acquire_tensor_map(l, address);
+  }
   define_term(l, result(node, 0), address);
 }

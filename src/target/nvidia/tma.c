@@ -28,9 +28,9 @@ static const Type *own_part(Lowering *l, const Value *value) {
   return intern_type(l->kernel, block_part(value->type, &storage));
 }
 
-// Where this block's part starts along a dimension of the descriptor's block.
-static Term *part_start(Lowering *l, const Node *node, int dim) {
-  const SharedLayout *layout = operand(node, 0)->type->shared;
+// Where this block's part starts along a dimension of a descriptor's block, or of a buffer.
+static Term *part_start(Lowering *l, const Value *whole, int dim) {
+  const SharedLayout *layout = whole->type->shared;
   Bases starts = {.count = log2_ceil((uint64_t)l->kernel->record.cluster_blocks)};
   for (int bit = 0; bit < layout->dims.bits[dim]; bit++) {
     uint32_t block = layout->blocks.basis[dim_shift(&layout->dims, dim) + bit];
@@ -42,7 +42,7 @@ static Term *part_start(Lowering *l, const Node *node, int dim) {
 // The bits of a block's number that only repeat the copy. In plain Triton each block is on its own.
 static uint32_t repeating_blocks(const Lowering *l, const Node *node) {
   uint32_t all = l->kernel->is_gluon ? (uint32_t)l->kernel->record.cluster_blocks - 1 : 0;
-  return all & ~dividing_blocks(operand(node, 0)->type->shared);
+  return all & ~dividing_blocks(operand(node, 1)->type->shared);
 }
 
 static bool divided_alike(const SharedLayout *a, const SharedLayout *b) {
@@ -66,6 +66,8 @@ static Boxes find_boxes(Lowering *l, const Node *node) {
     fail(l->ctx, node->at,
          "the buffer of a TMA copy is not laid out as its descriptor says\n"
          "hint: allocate it with the descriptor's layout");
+  if (boxes.form.has_gaps && node->op == OP_TMA_STORE)
+    fail(l->ctx, node->at, "the copy engine cannot store from an fp4_padded layout");
   boxes.box_count = 1;
   for (int d = 0; d < block->rank; d++) boxes.box_count *= block->extent[d] / boxes.form.box[d];
   return boxes;
@@ -82,10 +84,11 @@ static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int 
     int start = box % count * boxes->form.box[d];
     box /= count;
     index |= (uint32_t)start << dim_shift(&boxes->dims, d);
-    Term *corner =
-        term_add(l->thread, term_of(l, operand(node, first + d)), part_start(l, node, d));
+    Term *corner = term_add(l->thread, term_of(l, operand(node, first + d)),
+                            part_start(l, operand(node, 0), d));
     operands[2 + rank - 1 - d] = term_with(l->thread, T_ADD, corner, start);
   }
+  operands[2] = term_with(l->thread, T_SHL, operands[2], boxes->form.has_gaps);
   const SharedLayout *layout = boxes->buffer->shared;
   uint32_t offset = (layout->origin ^ apply_bases(&layout->offsets, index)) * (uint32_t)bytes;
   offset = unswizzle(offset, boxes->form.swizzle_bytes);
@@ -95,40 +98,126 @@ static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int 
   operands[1] = term_of(l, operand(node, 0));
 }
 
-static const char *load_instruction(Lowering *l, int rank, int offsets, bool multicasts) {
-  Text text = {.ctx = l->ctx};
-  text_printf(&text,
-              "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s "
-              "$[0], [$1, ${2-%d}], $[%d]",
-              rank, offsets ? ".im2col" : "", multicasts ? ".multicast::cluster" : "", rank + 1,
-              rank + 2);
-  if (offsets) text_printf(&text, ", ${%d-%d}", rank + 3, rank + 2 + offsets);
-  if (multicasts) text_printf(&text, ", $%d", rank + 3 + offsets);
-  return text_string(&text);
+// Makes one instruction from operands that start as `box_operands` leaves them.
+typedef struct {
+  Lowering *l;
+  const Node *node;
+  const char *text;
+  int coordinates, offsets; // the latter of im2col
+  uint32_t sharing;         // the bits of a block's number over which a load is multicast
+  Term *when;
+} Issuer;
+
+enum { MBARRIER = 2, WHEN, LOAD_COORDINATES, STORE_COORDINATES = 2 };
+enum { MAX_OPERANDS = 2 * MAX_MAP_RANK + 2, ROWS_AT_ONCE = 4 };
+
+static void issue(const Issuer *issuer, Term **operands) {
+  Lowering *l = issuer->l;
+  const Node *node = issuer->node;
+  int count = 2 + issuer->coordinates;
+  if (node->op == OP_TMA_LOAD) {
+    operands[count++] =
+        leader_address(l, term_of(l, operand(node, MBARRIER)), (uint32_t)node->attributes.axis);
+    for (int d = 1; d <= issuer->offsets; d++)
+      operands[count++] = term_of(l, operand(node, node->operands.count - d));
+    if (issuer->sharing) operands[count++] = multicast_mask(l, issuer->sharing);
+  }
+  ptx_effect(l, issuer->when, issuer->text, count, operands);
+}
+
+// Bytes from the buffer's address to an element, before the swizzle.
+static uint32_t plain_offset(const Type *buffer, const TensorMapForm *form, int row, int column) {
+  const SharedLayout *layout = buffer->shared;
+  uint32_t index = (uint32_t)row << dim_shift(&layout->dims, 0) | (uint32_t)column;
+  return unswizzle(apply_bases(&layout->offsets, index) * (uint32_t)element_bytes(buffer),
+                   form->swizzle_bytes);
+}
+
+static bool rows_fit(const Type *part, const TensorMapForm *form) {
+  uint32_t size = (uint32_t)element_bytes(part), row_bytes = size * (uint32_t)form->box[1];
+  bool fits = part->shape.extent[1] % form->box[1] == 0 && row_bytes >= 32 && !form->has_gaps &&
+              !part->shared->padding_count;
+  for (int column = 1; column < form->box[1]; column *= 2)
+    fits &= plain_offset(part, form, 0, column) == size * (uint32_t)column;
+  for (int row = 1; row <= ROWS_AT_ONCE && row < part->shape.extent[0]; row *= 2)
+    fits &= plain_offset(part, form, row, 0) == row_bytes * (uint32_t)row;
+  return fits;
+}
+
+// Each warp that has rows of its own gathers or scatters them, four at a time.
+static void issue_rows(Issuer *issuer, int first, Term *when) {
+  Lowering *l = issuer->l;
+  Thread *t = l->thread;
+  const Value *descriptor = operand(issuer->node, 0), *buffer = operand(issuer->node, 1);
+  const Value *rows = operand(issuer->node, first);
+  const Layout *layout = rows->type->layout;
+  const Type *part = own_part(l, buffer);
+  TensorMapForm form = form_of_descriptor(l, descriptor->type, issuer->node->at);
+  uint32_t origin =
+      unswizzle(part->shared->origin * (uint32_t)element_bytes(part), form.swizzle_bytes);
+  if (!rows_fit(part, &form) || origin % 128)
+    fail(l->ctx, issuer->node->at,
+         "the rows of the buffer are not laid out as the descriptor says\n"
+         "hint: allocate it with the descriptor's layout, and rows of 32 bytes or more");
+  Bases starts = layout->level[LEVEL_WARP];
+  for (int i = 0; i < starts.count; i++)
+    starts.basis[i] = plain_offset(part, &form, (int)starts.basis[i], 0);
+  Term *start = term_add(t, term_of(l, buffer), apply_bases_to(l, &starts, warp_number(l)));
+  Term *left = term_add(t, term_of(l, operand(issuer->node, first + 1)), part_start(l, buffer, 1));
+  Term *repeats = term_with(t, T_AND, warp_number(l), repeating_bits(layout, LEVEL_WARP));
+  issuer->when = term_and(t, term_and(t, when, term_with(t, T_EQ, repeats, 0)), elect_lane(l));
+  for (int reg = 0; reg < register_count(layout); reg += ROWS_AT_ONCE)
+    for (int column = 0; column < part->shape.extent[1]; column += form.box[1]) {
+      int row = (int)apply_bases(&layout->level[LEVEL_REGISTER], (uint32_t)reg);
+      Term *operands[MAX_OPERANDS] = {
+          term_with(t, T_ADD, start, origin + plain_offset(part, &form, row, column)),
+          term_of(l, descriptor), term_with(t, T_ADD, left, column)};
+      for (int i = 0; i < ROWS_AT_ONCE; i++) operands[3 + i] = terms_of(l, rows)[reg + i];
+      issue(issuer, operands);
+    }
 }
 
 // An im2col block's two dimensions stand for the image's last two; the others come as they are.
-void ptx_lower_tma_load(Lowering *l, const Node *node) {
-  enum { MBARRIER = 2, WHEN, COORDINATES };
-  Boxes boxes = find_boxes(l, node);
-  int rank = node->attributes.mode ? node->attributes.mode : boxes.dims.rank;
-  int outer = rank - boxes.dims.rank; // as many as there are offsets
-  uint32_t sharing = node->attributes.flags & FLAG_CLUSTER ? repeating_blocks(l, node) : 0;
-  const char *text = load_instruction(l, rank, outer, sharing);
-  Term *when = term_and(l->thread, term_of(l, operand(node, WHEN)), leads_blocks(l, sharing));
-  Term *leader = leader_predicate(l, when);
+static void issue_boxes(Issuer *issuer, int first, Term *when) {
+  Lowering *l = issuer->l;
+  Boxes boxes = find_boxes(l, issuer->node);
+  issuer->when = leader_predicate(l, when);
   for (int box = 0; box < boxes.box_count; box++) {
-    Term *operands[2 * MAX_MAP_RANK + 2];
-    int count = 2 + boxes.dims.rank;
-    box_operands(l, node, &boxes, box, COORDINATES + outer, operands);
-    for (int d = outer - 1; d >= 0; d--)
-      operands[count++] = term_of(l, operand(node, COORDINATES + d));
-    operands[count++] = term_of(l, operand(node, MBARRIER));
-    for (int d = outer - 1; d >= 0; d--)
-      operands[count++] = term_of(l, operand(node, COORDINATES + rank + d));
-    if (sharing) operands[count++] = multicast_mask(l, sharing);
-    ptx_effect(l, leader, text, count, operands);
+    Term *operands[MAX_OPERANDS];
+    box_operands(l, issuer->node, &boxes, box, first + issuer->offsets, operands);
+    for (int d = 0; d < issuer->offsets; d++)
+      operands[1 + issuer->coordinates - d] = term_of(l, operand(issuer->node, first + d));
+    issue(issuer, operands);
   }
+}
+
+void ptx_lower_tma_load(Lowering *l, const Node *node) {
+  bool gathers = is_tile(operand(node, LOAD_COORDINATES));
+  int block_rank = operand(node, 0)->type->shape.rank;
+  int rank = node->attributes.mode ? node->attributes.mode : block_rank;
+  Issuer issuer = {.l = l,
+                   .node = node,
+                   .coordinates = gathers ? 1 + ROWS_AT_ONCE : rank,
+                   .offsets = rank - block_rank,
+                   .sharing =
+                       node->attributes.flags & FLAG_CLUSTER ? repeating_blocks(l, node) : 0};
+  int mbarrier = 2 + issuer.coordinates;
+  Text text = {.ctx = l->ctx};
+  text_printf(&text,
+              "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s%s "
+              "$[0], [$1, ${2-%d}], $[%d]",
+              rank,
+              gathers          ? ".tile::gather4"
+              : issuer.offsets ? ".im2col"
+                               : "",
+              issuer.sharing ? ".multicast::cluster" : "",
+              node->attributes.axis ? ".cta_group::2" : "", mbarrier - 1, mbarrier);
+  if (issuer.offsets) text_printf(&text, ", ${%d-%d}", mbarrier + 1, mbarrier + issuer.offsets);
+  if (issuer.sharing) text_printf(&text, ", $%d", mbarrier + 1 + issuer.offsets);
+  issuer.text = text_string(&text);
+  Term *when =
+      term_and(l->thread, term_of(l, operand(node, WHEN)), leads_blocks(l, issuer.sharing));
+  (gathers ? issue_rows : issue_boxes)(&issuer, LOAD_COORDINATES, when);
 }
 
 static const char *store_instruction(Lowering *l, const Node *node, int rank) {
@@ -144,16 +233,14 @@ static const char *store_instruction(Lowering *l, const Node *node, int rank) {
 }
 
 void ptx_lower_tma_store(Lowering *l, const Node *node) {
-  Boxes boxes = find_boxes(l, node);
-  int rank = boxes.dims.rank;
-  const char *text = format_string(l->ctx, "%s.bulk_group [$1, ${2-%d}], $[0]",
-                                   store_instruction(l, node, rank), rank + 1);
-  Term *leader = leader_predicate(l, leads_blocks(l, repeating_blocks(l, node)));
-  for (int box = 0; box < boxes.box_count; box++) {
-    Term *operands[MAX_MAP_RANK + 2];
-    box_operands(l, node, &boxes, box, 2, operands);
-    ptx_effect(l, leader, text, rank + 2, operands);
-  }
+  bool scatters = is_tile(operand(node, STORE_COORDINATES));
+  int rank = operand(node, 0)->type->shape.rank;
+  Issuer issuer = {.l = l, .node = node, .coordinates = scatters ? 1 + ROWS_AT_ONCE : rank};
+  issuer.text =
+      format_string(l->ctx, "%s%s.bulk_group [$1, ${2-%d}], $[0]", store_instruction(l, node, rank),
+                    scatters ? ".tile::scatter4" : "", issuer.coordinates + 1);
+  (scatters ? issue_rows : issue_boxes)(&issuer, STORE_COORDINATES,
+                                        leads_blocks(l, repeating_blocks(l, node)));
   ptx_effect(l, NULL, "cp.async.bulk.commit_group", 0, NULL);
 }
 
