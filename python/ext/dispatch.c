@@ -5,7 +5,7 @@
 #include "function.h"
 #include "key.h"
 
-enum { MAX_PARAMETERS = 1024, MAX_HELD = 24 };
+enum { MAX_PARAMETERS = 1024, MAX_HELD = 32 };
 
 typedef struct {
   State *state;
@@ -115,10 +115,22 @@ static bool bind_and_specialize(Call *call) {
   return true;
 }
 
+// What the property `driver.active` gives, without running it while the setting is unchanged.
+static PyObject *active_driver(Call *call) {
+  State *state = call->state;
+  PyObject *choice = hold_attribute(call, state->driver, state->names._choice);
+  if (!choice) return NULL;
+  const char *setting = getenv("KILN_DEVICE");
+  if (choice != Py_None &&
+      PyUnicode_CompareWithASCIIString(PyTuple_GetItem(choice, 0), setting ? setting : "") == 0)
+    return PyTuple_GetItem(choice, 1);
+  return hold_attribute(call, state->driver, state->names.active);
+}
+
 // Finds the current device, and adds to the key the settings that may change between launches.
 static bool read_surroundings(Call *call) {
   State *state = call->state;
-  call->driver = hold_attribute(call, state->driver, state->names.active);
+  call->driver = active_driver(call);
   if (!call->driver) return false;
   call->device =
       hold(call, PyObject_CallMethodObjArgs(call->driver, state->names.get_current_device, NULL));

@@ -70,7 +70,8 @@ static int initialize(PyObject *module) {
 #undef INTERN
   state->sorts = PyDict_New();
   state->elements = PyDict_New();
-  bool ok = state->sorts && state->elements &&
+  state->dtype_names = PyDict_New();
+  bool ok = state->sorts && state->elements && state->dtype_names &&
             add_type(module, &device_spec, &state->device_type) &&
             add_type(module, &function_spec, &state->function_type) &&
             add_type(module, &scope_spec, &state->scope_type);
@@ -108,6 +109,7 @@ static PyMethodDef functions[] = {
     {"load", py_load, METH_VARARGS, NULL},
     {"launch", FAST_CALL(py_launch), METH_FASTCALL | METH_KEYWORDS, NULL},
     {"specialize", py_specialize, METH_VARARGS, NULL},
+    {"tuning_key", py_tuning_key, METH_VARARGS, NULL},
     {"read_dlpack", py_read_dlpack, METH_O, NULL},
     {0},
 };

@@ -17,6 +17,7 @@
 // The attributes that a launch reads.
 #define INTERNED_NAMES(X)                                                                          \
   X(_binding)                                                                                      \
+  X(_choice)                                                                                       \
   X(module)                                                                                        \
   X(active)                                                                                        \
   X(base)                                                                                          \
@@ -48,6 +49,7 @@ typedef struct {
   PyObject *bridge, *knobs, *driver; // given by `connect`
   PyObject *sorts;                   // an argument's type -> its Sort
   PyObject *elements;                // a framework's dtype -> its name in a signature
+  PyObject *dtype_names;             // a framework's dtype -> its `str`
   PyObject *device_type, *function_type, *scope_type;
   struct {
 #define AS_FIELD(name) PyObject *name;
@@ -91,6 +93,9 @@ PyObject *py_current_gpu(PyObject *module, PyObject *unused);
 // dispatch.c
 PyObject *py_launch(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 PyObject *py_specialize(PyObject *module, PyObject *args);
+
+// tuning.c
+PyObject *py_tuning_key(PyObject *module, PyObject *args);
 
 // dlpack.c
 PyObject *py_read_dlpack(PyObject *module, PyObject *capsule);

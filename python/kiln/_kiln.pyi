@@ -1,6 +1,6 @@
 """The extension module. `bytes` stands for a kernel as `kiln_serialize` writes it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -84,6 +84,11 @@ def launch(request: tuple[Any, Any, bool], /, *args: Any, **kwargs: Any) -> Any:
 
 def specialize(value: object, rules: int, name: str) -> bytes:
     """Returns what one argument adds to a launch's key."""
+
+def tuning_key(
+    names: Iterable[str], positions: dict[str, int], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """Returns the named arguments that are given, and then the name of every tensor's dtype."""
 
 def read_dlpack(capsule: object) -> tuple[int, tuple[int, int, int], Any, Any, bool]:
     """Returns the address, (type code, bits, lanes), shape, strides and whether it is read-only."""

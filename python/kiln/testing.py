@@ -9,12 +9,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 from time import perf_counter
 from typing import Any
 
 from .runtime.driver import driver
 from .runtime.tensors import element_bytes
 
+_FIRST_TRIALS = 5
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "min": min,
     "max": max,
@@ -90,7 +92,38 @@ def _event_times(fn: Callable[[], Any], count: int, prepare: Callable[[], None])
 
 def _estimate(fn: Callable[[], Any]) -> float:
     """Returns roughly how many milliseconds a call takes, and never zero."""
-    return max(statistics.mean(_event_times(fn, 5, lambda: None)), 1e-3)
+    return max(statistics.mean(_event_times(fn, _FIRST_TRIALS, lambda: None)), 1e-3)
+
+
+def _times(
+    fn: Callable[[], Any],
+    warmup: float,
+    rep: float,
+    grad_to_none: Iterable[Any] | None,
+    hopeless: float = inf,
+) -> list[float]:
+    """Stops after a few calls if all of them take more than `hopeless` milliseconds."""
+    if driver.active.is_simulated:
+        return _simulated_times(fn)
+    if not _has_torch_on_gpu():
+        return _host_times(fn, rep)
+    fn()
+    cache = driver.active.get_empty_cache_for_benchmark()
+
+    def prepare() -> None:
+        _drop_gradients(grad_to_none)
+        driver.active.clear_cache(cache)
+
+    prepare()
+    driver.active.get_device_interface().synchronize()
+    start = perf_counter()
+    first = _event_times(fn, _FIRST_TRIALS, prepare)
+    trial = (perf_counter() - start) * 1e3 / _FIRST_TRIALS
+    if min(first) > hopeless or rep / trial <= _FIRST_TRIALS:
+        return first
+    for _ in range(int(warmup / trial)):
+        fn()
+    return _event_times(fn, int(rep / trial), prepare)
 
 
 def do_bench(
@@ -107,27 +140,7 @@ def do_bench(
     host's clock and leaves the cache warm. In the simulator it calls `fn` once and returns the
     host's time, which says nothing of a GPU.
     """
-    if driver.active.is_simulated:
-        return _summarize_statistics(_simulated_times(fn), quantiles, return_mode)
-    if not _has_torch_on_gpu():
-        return _summarize_statistics(_host_times(fn, rep), quantiles, return_mode)
-    fn()
-    driver.active.get_device_interface().synchronize()
-    cache = driver.active.get_empty_cache_for_benchmark()
-
-    def prepare() -> None:
-        _drop_gradients(grad_to_none)
-        driver.active.clear_cache(cache)
-
-    def whole_trial() -> None:
-        driver.active.clear_cache(cache)
-        fn()
-
-    estimate = _estimate(whole_trial)
-    for _ in range(max(1, int(warmup / estimate))):
-        fn()
-    times = _event_times(fn, max(1, int(rep / estimate)), prepare)
-    return _summarize_statistics(times, quantiles, return_mode)
+    return _summarize_statistics(_times(fn, warmup, rep, grad_to_none), quantiles, return_mode)
 
 
 def do_bench_cudagraph(

@@ -89,6 +89,15 @@ def check_host_memory_is_refused():
         raise AssertionError("the launch was accepted")
 
 
+def check_the_device_follows_its_setting():
+    on_host, on_gpu = np.zeros(64, np.float32), GpuArray(np.zeros(64, np.float32))
+    with kiln.knobs.runtime.scope():
+        kiln.knobs.runtime.device = "sim"
+        assert not increment[(1,)](on_host, 64).function and driver.active.is_simulated
+    assert increment[(1,)](on_gpu, 64).function and not driver.active.is_simulated
+    assert (on_host == 1).all() and (on_gpu.host == 1).all()
+
+
 def check_descriptors():
     values = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
     source, target = GpuArray(values), GpuArray(0 * values)
@@ -134,6 +143,7 @@ if __name__ == "__main__":
     enter_context()
     check_array_interface()
     check_host_memory_is_refused()
+    check_the_device_follows_its_setting()
     check_descriptors()
     check_autotuning()
     check_code_outlives_its_function()

@@ -1,5 +1,8 @@
 """The autotuner, with made-up timings, and the timing helpers."""
 
+import sys
+import threading
+
 import kiln
 import kiln.language as tl
 import kiln.testing
@@ -92,6 +95,33 @@ def test_results_on_disk(tmp_path, monkeypatch):
         assert (timed(), timed()) == (3, 0)
     monkeypatch.setenv("KILN_CACHE_DIR", str(saved))  # not a folder
     assert (timed(), timed()) == (3, 3)
+
+
+def test_a_terminal_shows_progress_and_is_left_clean(monkeypatch, capsys):
+    Trial()()
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    Trial()()
+    *_, second, _, last, erased = capsys.readouterr().err.split("\r\033[K")
+    assert second == "tuning accumulate: 2/4, best 4 ms" and last.endswith("4/4, best 0 ms")
+    assert erased == ""
+
+
+def test_later_configurations_compile_while_the_first_is_timed(monkeypatch):
+    timing_began = threading.Event()
+
+    def hold_back_the_last(src, **_):
+        assert 16 not in src.constants.values() or timing_began.wait(60)
+
+    def bench(call, quantiles):
+        timing_began.set()
+        return trial.bench(call, quantiles)
+
+    monkeypatch.setattr(kiln.knobs.compilation, "listener", hold_back_the_last)
+    trial = Trial(do_bench=bench)
+    trial()
+    assert trial.timed == [4, 8, 16]
 
 
 def test_heuristics():

@@ -8,7 +8,7 @@ from math import inf
 from time import perf_counter
 from types import FunctionType
 
-from .. import knobs
+from .. import _kiln, knobs
 from ..backends.nvidia.compiler import WARP_ROLE_OPTIONS
 from ..compiler.errors import CompileTimeAssertionFailure
 from ._async_compile import AsyncCompileMode, FutureKernel, active_mode
@@ -18,7 +18,7 @@ from .jit import JITFunction, KernelInterface
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
     Named = dict[str, Any]
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # These rule out one configuration. Any other error is the caller's.
 _UNFIT = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
 _QUANTILES = (0.5, 0.2, 0.8)
+_HOPELESS_RATIO = 1.25  # to the best time so far
 _NEVER = [inf, inf, inf]
 
 
@@ -98,18 +99,26 @@ def _overwrite(array: Any, contents: Any) -> None:
         array.copy_(contents)
 
 
-def _with_progress(configs: list[Config], name: str) -> Iterator[Config]:
-    if not (sys.stderr and sys.stderr.isatty()) or knobs.autotuning.print:
-        yield from configs
-        return
-    try:
-        for done, config in enumerate(configs):
-            print(
-                f"\r\033[Ktuning {name}: {done}/{len(configs)}", end="", file=sys.stderr, flush=True
-            )
-            yield config
-    finally:
-        print("\r\033[K", end="", file=sys.stderr, flush=True)
+class _Progress:
+    """A line on the terminal, if there is one, that is gone when the tuning is over."""
+
+    def __init__(self, name: str, count: int) -> None:
+        self.name = name
+        self.count = count
+        is_terminal = sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self.is_shown = is_terminal and not knobs.autotuning.print
+
+    def _write(self, text: str) -> None:
+        if self.is_shown:
+            print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+    def show(self, timings: dict[Config, Any]) -> None:
+        best = min((timing[0] for timing in timings.values()), default=inf)
+        standing = f", best {best:.4g} ms" if best < inf else ""
+        self._write(f"tuning {self.name[:40]}: {len(timings)}/{self.count}{standing}")
+
+    def erase(self) -> None:
+        self._write("")
 
 
 class Autotuner(KernelInterface):
@@ -135,6 +144,7 @@ class Autotuner(KernelInterface):
         self.fn = fn
         self.base_fn = _innermost(fn, FunctionType)
         self.arg_names = arg_names
+        self._positions = {name: i for i, name in enumerate(arg_names)}
         self.configs = configs or [Config({})]
         self.keys = key
         self.cache: dict[tuple[Any, ...], Config] = {}
@@ -158,6 +168,7 @@ class Autotuner(KernelInterface):
         self.num_warmups = warmup
         self.num_reps = rep
         self.use_cuda_graph = use_cuda_graph
+        self._hopeless = inf  # milliseconds beyond which a configuration is not timed closely
 
     def _reset_and_save(self, kwargs: Named, reset_only: bool = False) -> None:
         for name in self.reset_to_zero:
@@ -182,10 +193,12 @@ class Autotuner(KernelInterface):
         rep = self.num_reps or 25
         if self.use_cuda_graph:
             return testing.do_bench_cudagraph(kernel_call, rep=rep, quantiles=quantiles)
-        return testing.do_bench(kernel_call, self.num_warmups or 5, rep, quantiles=quantiles)
+        times = testing._times(kernel_call, self.num_warmups or 5, rep, None, self._hopeless)
+        return testing._summarize_statistics(times, quantiles, "median")
 
     def _keywords(self, config: Config, given: Named) -> Named:
-        if conflicts := given.keys() & config.kwargs.keys():
+        if not given.keys().isdisjoint(config.kwargs):
+            conflicts = given.keys() & config.kwargs.keys()
             raise ValueError(
                 f"Conflicting meta-parameters: {', '.join(sorted(conflicts))}. "
                 "They are tuned, so the launch must not give them."
@@ -228,20 +241,27 @@ class Autotuner(KernelInterface):
         """Times each configuration once it is ready, while other threads compile the later ones."""
         from concurrent.futures import ThreadPoolExecutor
 
-        timings = {}
-        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)), "kiln-compile")
+        timings: dict[Config, Any] = {}
+        # One core is left for the launches that are being timed.
+        pool = ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - 1, 1), "kiln-compile")
+        progress = _Progress(self.base_fn.__name__, len(configs))
         try:
+            progress.show(timings)
             outer = active_mode.set(AsyncCompileMode(pool))
             try:
                 kernels = [self._compile(config, args, kwargs) for config in configs]
             finally:
                 active_mode.reset(outer)
-            for config, kernel in zip(_with_progress(configs, self.base_fn.__name__), kernels):
+            for config, kernel in zip(configs, kernels):
                 if isinstance(kernel, FutureKernel):
                     kernel.result(ignore_errors=True)  # launching meets the error again
                 timing = self._bench(*args, config=config, **kwargs)
                 timings[config] = list(timing) if hasattr(timing, "__iter__") else [timing]
+                self._hopeless = min(self._hopeless, _HOPELESS_RATIO * timings[config][0])
+                progress.show(timings)
         finally:
+            self._hopeless = inf
+            progress.erase()
             pool.shutdown(cancel_futures=True)
         return timings
 
@@ -318,22 +338,13 @@ class Autotuner(KernelInterface):
                 configs = sorted(configs, key=lambda it: model(**named | it.all_kwargs()))[:top_k]
         return configs
 
-    def _key(self, named: Named) -> tuple[Any, ...]:
-        """The arguments that `keys` names, and then the type of every tensor."""
-        key = [named[name] for name in self.keys if name in named]
-        for value in named.values():
-            if type(value) is not int and (dtype := getattr(value, "dtype", None)) is not None:
-                key.append(str(dtype))
-        return tuple(key)
-
     def run(self, *args: Any, **kwargs: Any) -> Any:
-        positional = dict(zip(self.arg_names, args))
         config: Config | None = self.configs[0]
         if len(self.configs) > 1:
-            key = self._key(positional | kwargs)
+            key = _kiln.tuning_key(self.keys, self._positions, args, kwargs)
             config = self.cache.get(key)
         if config is None:
-            self.nargs = positional
+            self.nargs = dict(zip(self.arg_names, args))
             try:
                 config = self.cache[key] = self._tune(key, args, kwargs)
             finally:
@@ -341,7 +352,7 @@ class Autotuner(KernelInterface):
         self.best_config = config
         keywords = self._keywords(config, kwargs)
         if config.pre_hook:
-            config.pre_hook(positional | keywords)
+            config.pre_hook(dict(zip(self.arg_names, args), **keywords))
         return self.fn.run(*args, **keywords)
 
     def warmup(self, *args: Any, **kwargs: Any) -> list[Any]:

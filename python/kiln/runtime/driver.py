@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..backends.nvidia.driver import CudaDriver
 
 
 class DriverConfig:
-    # Both are made on first use. Each launch reads `active`, so it is a plain attribute.
-    default: CudaDriver
-    active: CudaDriver
+    """Follows `KILN_DEVICE`. What `set_active` is given holds until that changes."""
 
-    def __getattr__(self, name: str) -> CudaDriver:
-        if name not in ("default", "active"):
-            raise AttributeError(name)
+    def __init__(self) -> None:
+        self._defaults: dict[str, CudaDriver] = {}
+        # The setting and its driver. A launch, in C, asks for `active` only if they are outdated.
+        self._choice: tuple[str, CudaDriver] | None = None
+
+    @property
+    def default(self) -> CudaDriver:
         from ..backends.nvidia.driver import choose_driver
 
-        vars(self)[name] = self.default if name == "active" else choose_driver()
-        return vars(self)[name]
+        setting = os.environ.get("KILN_DEVICE", "")
+        if setting not in self._defaults:
+            self._defaults.setdefault(setting, choose_driver())
+        return self._defaults[setting]
+
+    @property
+    def active(self) -> CudaDriver:
+        choice = self._choice
+        if choice is None or choice[0] != os.environ.get("KILN_DEVICE", ""):
+            choice = self._choice = (os.environ.get("KILN_DEVICE", ""), self.default)
+        return choice[1]
 
     def set_active(self, driver: CudaDriver) -> None:
-        self.active = driver
+        self._choice = (os.environ.get("KILN_DEVICE", ""), driver)
 
     def reset_active(self) -> None:
-        self.active = self.default
+        self._choice = None
 
 
 driver = DriverConfig()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _functools import partial
 from collections import defaultdict
 from types import MethodType
 
@@ -41,7 +42,7 @@ class KernelInterface:
         return self.run(*map(MockTensor.wrap_dtype, args), grid=grid, warmup=True, **kwargs)
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self.run(*args, grid=grid, warmup=False, **kwargs)
+        return partial(self.run, grid=grid, warmup=False)
 
 
 class JITFunction(JITCallable, KernelInterface):

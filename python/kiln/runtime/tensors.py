@@ -48,6 +48,8 @@ def element_name(dtype: Any, argument: str = "tensor") -> str:
 
 
 def element_bytes(dtype: Any) -> int:
+    if size := getattr(dtype, "itemsize", None):
+        return size
     name = element_name(dtype)
     return 1 if name == "u1" or name.startswith("fp8") else int(name.lstrip("iufpb")) // 8
 

@@ -11,11 +11,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise InvalidValue(problem)
-
-
 class TensorDescriptor:
     """A tensor's base, shape and strides (in elements), and the shape of the blocks to move.
 
@@ -42,25 +37,37 @@ class TensorDescriptor:
         self.__post_init__()
 
     def __post_init__(self) -> None:
+        if problem := self._problem():
+            raise InvalidValue(problem)
+
+    def _problem(self) -> str | None:
         tensor, rank = as_tensor(self.base), len(self.shape)
-        _require(1 <= rank <= 5, f"a descriptor has 1 to 5 dimensions, not {rank}")
+        if not 1 <= rank <= 5:
+            return f"a descriptor has 1 to 5 dimensions, not {rank}"
         block_rank = rank if self.element_strides is None else 2
-        _require(
-            len(self.strides) == rank and len(self.block_shape) == block_rank,
-            "rank mismatch: shape, strides and block_shape must be equally long",
-        )
+        if len(self.strides) != rank or len(self.block_shape) != block_rank:
+            return "rank mismatch: shape, strides and block_shape must be equally long"
         # PyTorch traces with tensors that have no memory.
-        if type(tensor).__name__ not in ("FakeTensor", "FunctionalTensor"):
-            _require(tensor.data_ptr() % 16 == 0, "base must be 16-byte aligned")
+        if (
+            type(tensor).__name__ not in ("FakeTensor", "FunctionalTensor")
+            and tensor.data_ptr() % 16
+        ):
+            return "base must be 16-byte aligned"
         unit = element_bytes(tensor.dtype)
         for stride in self.strides[:-1]:
-            _require(stride * unit % 16 == 0, "strides must be 16-byte aligned")
-        _require(self.strides[-1] == 1, "the last dimension must be contiguous")
-        _require(all(extent > 0 for extent in self.shape), "shape must be positive")
-        _require(all(extent > 0 for extent in self.block_shape), "block_shape must be positive")
-        _require(self.padding in ("zero", "nan"), 'padding is "zero" or "nan"')
-        is_float = element_name(tensor.dtype)[0] in "fb"
-        _require(self.padding == "zero" or is_float, "only floats can be padded with nan")
+            if stride * unit % 16:
+                return "strides must be 16-byte aligned"
+        if self.strides[-1] != 1:
+            return "the last dimension must be contiguous"
+        for name, extents in (("shape", self.shape), ("block_shape", self.block_shape)):
+            for extent in extents:
+                if extent <= 0:
+                    return f"{name} must be positive"
+        if self.padding not in ("zero", "nan"):
+            return 'padding is "zero" or "nan"'
+        if self.padding == "nan" and element_name(tensor.dtype)[0] not in "fb":
+            return "only floats can be padded with nan"
+        return None
 
     @staticmethod
     def from_tensor(
