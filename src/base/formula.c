@@ -27,6 +27,7 @@ bool combine_intervals(FormulaOp op, Interval x, Interval y, Interval *combined)
   case FORMULA_REM:
     *combined =
         (Interval){larger(smaller(x.low, 0), 1 - y.high), smaller(larger(x.high, 0), y.high - 1)};
+    if (x.low == x.high && y.low == y.high) *combined = (Interval){x.low % y.low, x.low % y.low};
     return true;
   case FORMULA_MIN:
     *combined = (Interval){smaller(x.low, y.low), smaller(x.high, y.high)};

@@ -118,6 +118,21 @@ Value *build_coordinate(Builder *b, const Type *like, int dim) {
                      range);
 }
 
+Value *hand_on(Kernel *kernel, Value *value, Node *to) {
+  Value *earlier = add_result(kernel, to, value->type), old = *value;
+  Values *home = old.node ? &old.node->results : &old.region->arguments;
+  home->items[old.index] = earlier;
+  to->results.items[earlier->index] = value;
+  value->node = to;
+  value->region = NULL;
+  value->index = earlier->index;
+  earlier->node = old.node;
+  earlier->region = old.region;
+  earlier->index = old.index;
+  earlier->name = old.name;
+  return earlier;
+}
+
 Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial) {
   Region *body = region(loop, 0);
   Value *state = add_argument(kernel, body, initial->type);

@@ -40,6 +40,9 @@ Value *build_slot(Builder *b, Value *buffer, Value *index);
 Value *build_coordinate(Builder *b, const Type *like, int dim);
 
 void move_node(Builder *b, Node *node);
+// Makes a value the next result of `to` instead, so that its users need not change. Returns the new
+// value that takes its old place.
+Value *hand_on(Kernel *kernel, Value *value, Node *to);
 
 // Makes a FOR carry one more value, unchanged for now, and returns it as its body sees it.
 Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial);

@@ -221,6 +221,7 @@ typedef enum {
   FLAG_VOLATILE = 1 << 13,
   FLAG_PLANNED = 1 << 14,      // made by `plan`, which has ordered it against the rest of its ring
   FLAG_NOT_NEGATIVE = 1 << 30, // `plan` has made sure of a DIV or REM's dividend
+  FLAG_UNDEFINED = 1 << 29,    // a CONST whose value nothing reads
   FLAG_EXCLUSIVE = 1 << 20, // a scan within a warp leaves each element out; the first is undefined
   FLAG_TRIVIAL = 1 << 21,   // it is an error for a conversion to move data between threads
   FLAG_RELAXED = 1 << 22,   // a cluster barrier that orders no accesses

@@ -30,6 +30,7 @@ void lower_hint(Lowering *l, const Node *node) {
 void lower_constant(Lowering *l, const Node *node) {
   const Type *type = result(node, 0)->type;
   Term *value = term_constant(l->thread, term_bits(type), (uint64_t)node->attributes.number);
+  if (node->attributes.flags & FLAG_UNDEFINED) value = term_undefined(l->thread, term_bits(type));
   Term **out = define_terms(l, result(node, 0));
   EACH_REGISTER (reg, l, type) out[reg] = value;
 }

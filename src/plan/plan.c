@@ -21,6 +21,7 @@ static const Step steps[] = {
     {"warps", trim_warps, false},
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},
+    {"order", start_longest_programs_first, false}, // premises are about the programs as written
     {"repeats", thin_loads, false},
     {"staging", stage_accesses, false},
     {"dots", select_dots, false}, // reads staged operands in place
@@ -32,6 +33,7 @@ static const Step steps[] = {
     {"prefetching", prefetch_copies, false},
     {"streams", finish_streams, false},
     {"dead code", drop_dead_code, false},
+    {"zeroing", skip_zeroing, false},
 };
 
 void plan_kernel(Kernel *kernel) {

@@ -142,6 +142,33 @@ static Polynomial expand_arithmetic(Walk *w, const Node *node, const Axes *axes)
   return product;
 }
 
+// (start + i) % n is start % n + i, if the tile's extent divides both scalars.
+static Polynomial expand_remainder(Walk *w, Node *node, const Axes *axes) {
+  Expansion *e = w->expansion;
+  const Type *tile = result(node, 0)->type, *type = element_type(e->kernel, tile);
+  int64_t extent = shape_elements(&tile->shape);
+  Polynomial sum = expand(w, operand(node, 0), axes), divisor = expand(w, operand(node, 1), axes);
+  Polynomial start = {0}, coordinates = {0};
+  for (const Monomial *term = sum.term; term < sum.term + sum.count; term++) {
+    add_monomial(term->dim == NO_DIM ? &start : &coordinates, *term);
+    sum.failed |= term->dim == NO_DIM ? term->coefficient % extent != 0
+                                      : term->count || term->coefficient != 1;
+  }
+  for (int i = 0; i < divisor.count; i++) divisor.failed |= divisor.term[i].dim != NO_DIM;
+  if (sum.failed || divisor.failed || coordinates.count != 1 || !scalar_is_signed(type->element))
+    return FAILED;
+  Builder b = builder_before(e->kernel, node);
+  Value *first = build_polynomial(&b, &start, type), *n = build_polynomial(&b, &divisor, type);
+  Value *excess = build_binary(&b, OP_REM, n, build_number(&b, type, extent));
+  PUSH(e->kernel->ctx, e->widened, operand(node, 0));
+  PUSH(e->kernel->ctx, e->natural, first);
+  PUSH(e->kernel->ctx, e->natural, build_binary(&b, OP_SUB, build_number(&b, type, 0), excess));
+  Value *wrapped = build_binary(&b, OP_REM, first, n);
+  Value *tiles = build_binary(&b, OP_DIV, wrapped, build_number(&b, type, extent));
+  add_monomial(&coordinates, (Monomial){extent, NO_DIM, 1, {tiles}});
+  return coordinates;
+}
+
 static Polynomial expand_node(Walk *w, Value *value, const Axes *axes) {
   const Node *node = value->node;
   Axes moved;
@@ -157,6 +184,9 @@ static Polynomial expand_node(Walk *w, Value *value, const Axes *axes) {
   case OP_SUB:
   case OP_MUL:
   case OP_OFFSET: return expand_arithmetic(w, node, axes);
+  case OP_REM:
+    if (is_tile(value)) return expand_remainder(w, value->node, axes);
+    break;
   case OP_BROADCAST:
   case OP_RESHAPE:
   case OP_PERMUTE:

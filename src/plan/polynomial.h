@@ -28,6 +28,7 @@ typedef struct {
   Map trips;      // each loop's counter; loop state is expanded in terms of it
   Value *base;    // of the pointers expanded last
   Values widened; // integers that were extended or compared: none of them may wrap
+  Values natural; // scalars that must not be negative
 } Expansion;
 
 // Dimension d of the tile runs along coordinate `dim[d]`.

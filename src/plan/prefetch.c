@@ -47,8 +47,7 @@ static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) 
   for (int i = 0; i < p->slots.count; i++)
     set_copy(p->kernel, &copies, argument(body, 1 + p->slots.items[i]),
              cursor->items[CURSOR_STATE + i]);
-  for (const Node *node = body->first; node; node = node->next)
-    if (slice_has(&p->addresses, node)) clone_node(b, node, &copies);
+  clone_slice(b, &p->addresses, body, &copies);
   for (int i = 0; i < p->streams.count; i++) {
     const Stream *stream = &p->streams.items[i];
     set_copy(p->kernel, &copies, stream->buffer, build_ring_slot(b, p->rings.items[i], slot));

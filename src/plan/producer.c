@@ -133,6 +133,20 @@ static const char *choose_split(Split *s, Kernel *kernel) {
   return prepare_split(s, kernel, false) ? prepare_split(s, kernel, true) : NULL;
 }
 
+// A block that is alone has nothing to hide its start and end behind, except its own next program.
+// That leaves less room for the rings, so it is tried on a copy first.
+static bool gains_by_staying(const Split *s) {
+  enum { DEPTH_FOR_OVERLAP = 3 };
+  if (s->occupancy.blocks > 1 || !can_keep_blocks_resident(s->kernel)) return false;
+  Kernel *copy = clone_kernel(s->kernel);
+  Split trial;
+  if (!keep_blocks_resident(copy, 1) || choose_split(&trial, copy)) return false;
+  EACH_CHANNEL(c, &trial) {
+    if (c->overlaps && trial.supply.rings.items[c->ring].depth < DEPTH_FOR_OVERLAP) return false;
+  }
+  return true;
+}
+
 static int loaded_bytes(const Streams *streams) {
   int bytes = 0;
   for (int i = 0; i < streams->count; i++) {
@@ -349,6 +363,11 @@ void split_producer(Kernel *kernel) {
   Split s;
   const char *obstacle = choose_split(&s, kernel);
   if (!s.supply.loop) return;
+  if (!obstacle && gains_by_staying(&s)) {
+    keep_blocks_resident(kernel, 1);
+    obstacle = choose_split(&s, kernel);
+    add_remark(kernel, kernel->at, "each block stays, and runs one program after another");
+  }
   add_remark(kernel, s.supply.loop->at,
              obstacle ? format_string(kernel->ctx, "not pipelined: %s", obstacle)
                       : describe_split(&s));

@@ -9,6 +9,10 @@ static bool encloses(const Region *outer, const Region *inner) {
   return inner == outer;
 }
 
+static bool is_authors_loop(const Node *node) {
+  return node && node->op == OP_FOR && !node->reason;
+}
+
 static bool can_share(const Supply *s, const Channel *channel, int ring) {
   const Streams *pattern = &s->rings.items[ring].pattern;
   if (pattern->count != channel->streams.count) return false;
@@ -23,7 +27,7 @@ static bool can_share(const Supply *s, const Channel *channel, int ring) {
 static void add_channels(Kernel *kernel, Supply *s, Region *within, bool repeats) {
   Streams streams = find_streams(kernel, within, OP_TMA_LOAD);
   if (!streams.count) return;
-  Node *loop = within->owner && within->owner->op == OP_FOR ? within->owner : NULL;
+  Node *loop = is_authors_loop(within->owner) ? within->owner : NULL;
   if (!s->loop) s->loop = loop;
   bool overlaps = loop && can_overlap_trips(kernel, loop, &streams);
   int first = s->channels.count;
@@ -45,7 +49,7 @@ static void add_channels(Kernel *kernel, Supply *s, Region *within, bool repeats
 
 static void survey(Kernel *kernel, Supply *s, Region *within, bool loops_only, bool repeats) {
   const Node *owner = within->owner;
-  if (owner && owner->op == OP_FOR ? stages_of(kernel, owner) > 1 : !loops_only)
+  if (is_authors_loop(owner) ? stages_of(kernel, owner) > 1 : !loops_only)
     add_channels(kernel, s, within, repeats);
   for (const Node *node = within->first; node; node = node->next)
     for (int i = 0; (node->op == OP_FOR || node->op == OP_IF) && i < node->regions.count; i++)

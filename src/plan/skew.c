@@ -104,7 +104,7 @@ static void finish_product(const Skew *s, Node *issue_before, Node *wait, Copies
                            Value *sums, Value *when) {
   Kernel *kernel = s->kernel;
   Builder b = builder_before(kernel, issue_before);
-  Value *addend = hand_to_wait(kernel, sums, wait);
+  Value *addend = hand_on(kernel, sums, wait);
   Node *branch = build_node(&b, OP_IF, OPERANDS(when));
   Builder arm = builder_in(&b, add_region(kernel, branch));
   Node *product = clone_node(&arm, s->product, copies);

@@ -48,3 +48,27 @@ void add_value_to_slice(Slice *slice, const Value *value) {
     add_value_to_slice(slice, operand(region(node, i)->last, slot));
   if (node->op == OP_FOR) add_value_to_slice(slice, operand(node, 3 + slot));
 }
+
+static void clone_branch(Builder *b, const Slice *slice, const Node *branch, Copies *copies) {
+  Node *copy = build_node(b, OP_IF, OPERANDS(copy_of(copies, operand(branch, 0))));
+  for (int r = 0; r < 2; r++) {
+    Builder arm = builder_in(b, add_region(b->kernel, copy));
+    clone_slice(&arm, slice, region(branch, r), copies);
+    Node *yield = build_node(&arm, OP_YIELD, 0, NULL);
+    for (int i = 0; i < branch->results.count; i++) {
+      if (!slice_has(slice, result(branch, i))) continue;
+      PUSH(slice->ctx, yield->operands, copy_of(copies, operand(region(branch, r)->last, i)));
+      if (r)
+        set_copy(b->kernel, copies, result(branch, i),
+                 add_result(b->kernel, copy, result(branch, i)->type));
+    }
+  }
+}
+
+void clone_slice(Builder *b, const Slice *slice, const Region *within, Copies *copies) {
+  for (const Node *node = within->first; node; node = node->next) {
+    if (!slice_has(slice, node)) continue;
+    if (node->op == OP_IF) clone_branch(b, slice, node, copies);
+    else clone_node(b, node, copies);
+  }
+}

@@ -2,7 +2,7 @@
 #ifndef KILN_PLAN_SLICE_H
 #define KILN_PLAN_SLICE_H
 
-#include "ir/ir.h"
+#include "ir/build.h"
 
 typedef struct {
   Context *ctx;
@@ -19,6 +19,8 @@ Slice slice_from(Context *ctx, const Node *first);
 void add_value_to_slice(Slice *slice, const Value *value);
 // Adds the control flow round the node, but not the node.
 void add_place_to_slice(Slice *slice, const Node *node);
+// Copies the members that stand in the region, a loop's body with no loop inside.
+void clone_slice(Builder *b, const Slice *slice, const Region *within, Copies *copies);
 bool slice_has(const Slice *slice, const void *value_or_node);
 
 #endif

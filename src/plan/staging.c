@@ -91,6 +91,7 @@ static bool *find_dot_feeders(Kernel *kernel) {
 static const char *why_not_early(const Slice *address, const Footprint *loop) {
   for (int i = 0; i < address->nodes.count; i++) {
     const Node *node = address->nodes.items[i];
+    if (node->op == OP_IF) continue; // only the members inside it run early
     if (has_effects(node) || node->op == OP_DOT || node->op == OP_DESCRIPTOR_LOAD ||
         node->op == OP_BUFFER_LOAD ||
         (node->op == OP_LOAD && may_overwrite(loop, operand(node, 0))))

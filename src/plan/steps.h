@@ -11,6 +11,8 @@ void trim_warps(Kernel *kernel);
 void carry_offsets(Kernel *kernel);
 // Makes it a premise that dividends are not negative, where that widens an access.
 void assume_signs(Kernel *kernel);
+// Runs the programs backwards along each axis on which their loops grow longer.
+void start_longest_programs_first(Kernel *kernel);
 // Loads each element once where neighbours share an address.
 void thin_loads(Kernel *kernel);
 // Turns loads of a dot's operands through pointers into loads through derived tensor maps.
@@ -27,11 +29,17 @@ void assign_layouts(Kernel *kernel);
 void delay_waits(Kernel *kernel);
 // Moves the copy engine's loads in loops to warps of their own.
 void split_producer(Kernel *kernel);
+// Part of that: puts the kernel in a loop over the programs, for as many blocks as run at once. The
+// second gives false, and spoils the kernel, if the launcher could not check its premises.
+bool can_keep_blocks_resident(Kernel *kernel);
+bool keep_blocks_resident(Kernel *kernel, int blocks);
 // Part of that: lets the last product of each trip run beside the next trip's work.
 void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy);
 // Issues the threads' copies in loops some trips ahead.
 void prefetch_copies(Kernel *kernel);
 // Completes each remaining staged copy where it stands.
 void finish_streams(Kernel *kernel);
+// Lets the first product of a loop overwrite sums that start at zero.
+void skip_zeroing(Kernel *kernel);
 
 #endif

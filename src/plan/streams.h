@@ -50,8 +50,5 @@ int shared_demand(const Node *first, const Node *last);
 bool can_overlap_trips(Kernel *kernel, const Node *loop, const Streams *streams);
 // Makes them do so. Returns the wait that ends each trip; another follows the loop.
 Node *overlap_trips(Kernel *kernel, Node *loop);
-// Makes `sums`, a loop's argument or result, a result of the wait instead, so that its users need
-// not change. Returns the value that takes its old place.
-Value *hand_to_wait(Kernel *kernel, Value *sums, Node *wait);
 
 #endif

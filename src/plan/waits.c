@@ -124,21 +124,6 @@ bool can_overlap_trips(Kernel *kernel, const Node *loop, const Streams *streams)
   return has_product;
 }
 
-Value *hand_to_wait(Kernel *kernel, Value *sums, Node *wait) {
-  Value *pending = add_result(kernel, wait, sums->type);
-  Values *home = sums->node ? &sums->node->results : &sums->region->arguments;
-  home->items[sums->index] = pending;
-  wait->results.items[pending->index] = sums;
-  Value old = *sums;
-  sums->node = wait;
-  sums->region = NULL;
-  sums->index = pending->index;
-  pending->node = old.node;
-  pending->region = old.region;
-  pending->index = old.index;
-  return pending;
-}
-
 Node *overlap_trips(Kernel *kernel, Node *loop) {
   Region *body = region(loop, 0);
   Builder b = builder_before(kernel, body->last);
@@ -152,7 +137,7 @@ Node *overlap_trips(Kernel *kernel, Node *loop) {
     PUSH(kernel->ctx, each_trip->operands, operand(wait, 0));
     *yielded = add_result(kernel, each_trip, result(wait, 0)->type);
     remove_node(wait);
-    PUSH(kernel->ctx, at_end->operands, hand_to_wait(kernel, result(loop, slot), at_end));
+    PUSH(kernel->ctx, at_end->operands, hand_on(kernel, result(loop, slot), at_end));
   }
   for (const Node *node = body->first; node; node = node->next)
     each_trip->attributes.number += node->op == OP_GROUP_MMA;

@@ -27,7 +27,7 @@ typedef struct {
   Node *load;
   int fast_dim;
   Value *base;
-  Values widened;
+  Values widened, natural;
   int rank;
   Axis axis[MAX_MAP_RANK];
 } Box;
@@ -140,6 +140,8 @@ static bool read_address(Finder *f, Box *box, Polynomial address) {
 static bool is_checkable(Finder *f, const Box *box) {
   for (int i = 0; i < box->widened.count; i++)
     if (launch_knowledge(&f->premises, box->widened.items[i]) == KNOWN_NOT) return false;
+  for (int i = 0; i < box->natural.count; i++)
+    if (launch_knowledge(&f->premises, box->natural.items[i]) == KNOWN_NOT) return false;
   for (int a = 0; a < box->rank; a++) {
     const Axis *axis = &box->axis[a];
     if (axis->coordinate.failed || axis->extent.failed ||
@@ -160,11 +162,12 @@ static bool find_box(Finder *f, Node *load, Box *box) {
       may_overwrite(&f->footprint, pointer))
     return false;
   Axes axes = {{box->fast_dim ? ROW : COLUMN, box->fast_dim ? COLUMN : ROW}};
-  f->expansion.widened = (Values){0};
+  f->expansion.widened = f->expansion.natural = (Values){0};
   if (mask && !read_mask(f, box, mask, &axes)) return false;
   if (!read_address(f, box, expand_tile(&f->expansion, pointer, &axes))) return false;
   box->base = f->expansion.base;
   box->widened = f->expansion.widened;
+  box->natural = f->expansion.natural;
   return box->base->region == f->kernel->body && is_checkable(f, box);
 }
 
@@ -180,6 +183,8 @@ static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
   parameter->window.is_present = true;
   for (int i = 0; i < box->widened.count; i++)
     assume_at_least(&f->premises, box->widened.items[i], INT64_MIN);
+  for (int i = 0; i < box->natural.count; i++)
+    assume_at_least(&f->premises, box->natural.items[i], 0);
   Values operands = {0};
   PUSH(kernel->ctx, operands, NULL);
   for (int d = 0; d < box->rank; d++) {

@@ -121,3 +121,20 @@ def test_a_descriptor_load_sees_an_earlier_store():
     x = np.zeros((40, 32), np.int32)
     shift_down[(1,)](TensorDescriptor.from_tensor(x, [8, 32]), 40)
     np.testing.assert_array_equal(x[:, 3], np.arange(40) // 8)
+
+
+def test_an_address_that_a_branch_moves_is_read_ahead():
+    @kiln.jit
+    def flattened(x, out, trips):
+        lane = tl.arange(0, 128)
+        row, total = -1, tl.zeros((128,), tl.int32)
+        for i in tl.range(trips, num_stages=3):
+            if i % 3 == 0:
+                tl.store(out + (row + 1) * 128 + lane, total)
+                row += 1
+                total *= 2
+            total += tl.load(x + row * 128 + lane)
+
+    x, out = rng.integers(0, 9, (3, 128)).astype(np.int32), np.ones((3, 128), np.int32)
+    assert is_pipelined(flattened[(1,)](x, out, 8))
+    np.testing.assert_array_equal(out, [0 * x[0], 3 * x[0], 6 * x[0] + 3 * x[1]])
