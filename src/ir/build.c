@@ -146,3 +146,20 @@ Value *set_next_state(const Value *state, Value *next) {
   state->region->last->operands.items[state->index - 1] = next;
   return result(state->region->owner, state->index - 1);
 }
+
+Value *build_first_trip(Builder *b, const Node *loop) {
+  Value *index = operand(loop, 0), *stop = operand(loop, 1);
+  return loop->attributes.flags & FLAG_DESCENDS ? build_binary(b, OP_LT, stop, index)
+                                                : build_binary(b, OP_LT, index, stop);
+}
+
+// The unsigned distance cannot wrap as the next index can.
+Value *build_next_trip(Builder *b, const Node *loop, Value *index) {
+  Value *stop = operand(loop, 1), *step = operand(loop, 2);
+  bool descends = loop->attributes.flags & FLAG_DESCENDS;
+  if (descends) step = build_binary(b, OP_SUB, build_number(b, step->type, 0), step);
+  Value *distance = build_binary(b, OP_SUB, descends ? index : stop, descends ? stop : index);
+  const Type *plain = scalar_type(b->kernel, integer_scalar(element_bits(index->type), false));
+  return build_binary(b, OP_LT, build_unary(b, OP_CAST, plain, step),
+                      build_unary(b, OP_CAST, plain, distance));
+}

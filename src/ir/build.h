@@ -44,6 +44,9 @@ void move_node(Builder *b, Node *node);
 // value that takes its old place.
 Value *hand_on(Kernel *kernel, Value *value, Node *to);
 
+// Does a FOR run at all? Does a trip follow the one at `index`?
+Value *build_first_trip(Builder *b, const Node *loop);
+Value *build_next_trip(Builder *b, const Node *loop, Value *index);
 // Makes a FOR carry one more value, unchanged for now, and returns it as its body sees it.
 Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial);
 // Sets what the next trip gets for such a value, and returns the loop's result for it.

@@ -226,6 +226,7 @@ typedef enum {
   FLAG_TRIVIAL = 1 << 21,   // it is an error for a conversion to move data between threads
   FLAG_RELAXED = 1 << 22,   // a cluster barrier that orders no accesses
   FLAG_PAIRED = 1 << 26,
+  FLAG_NEAR_BASE = 1 << 29, // a load or store is less than 2 GiB above its scalar pointer
 } Flag;
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;

@@ -9,6 +9,18 @@ typedef struct {
   Transfer transfer;
 } Run;
 
+static void address_run(Lowering *l, const Node *node, int first, Transfer *transfer) {
+  const Value *pointer = operand(node, 0);
+  transfer->address = terms_of(l, pointer)[first];
+  if (!(node->attributes.flags & FLAG_NEAR_BASE) || !made_by(pointer, OP_OFFSET) ||
+      !is_uniform(operand(pointer->node, 0)))
+    return;
+  int size = element_bytes(pointee_type(l->kernel, pointer->type));
+  transfer->base = term_of(l, operand(pointer->node, 0));
+  transfer->address =
+      term_with(l->thread, T_MUL, terms_of(l, operand(pointer->node, 1))[first], size);
+}
+
 // The longest run from `first` on, of at most `widest` registers, that is inside the shape or
 // outside it as a whole.
 static Run run_at(Lowering *l, const Node *node, int first, int widest, Term *owner) {
@@ -22,11 +34,12 @@ static Run run_at(Lowering *l, const Node *node, int first, int widest, Term *ow
     if (inside_predicate(l, type, first + i) != inside) count = 1 << log2_floor((uint64_t)i);
   Term *when = term_and(l->thread, term_and(l->thread, owner, inside),
                         mask ? terms_of(l, mask)[first] : NULL);
-  return (Run){count,
-               {.address = terms_of(l, operand(node, 0))[first],
-                .when = when,
-                .access = node->attributes.access,
-                .is_volatile = node->attributes.flags & FLAG_VOLATILE}};
+  Run run = {count,
+             {.when = when,
+              .access = node->attributes.access,
+              .is_volatile = node->attributes.flags & FLAG_VOLATILE}};
+  address_run(l, node, first, &run.transfer);
+  return run;
 }
 
 // Where the same load was made for earlier registers, or NULL after noting that these make it.

@@ -4,13 +4,15 @@
 #include "base/bits.h"
 #include "layout/matrix.h"
 #include "layout/tiler.h"
+#include "layout/transfer.h"
 #include "plan/costs.h"
 #include "plan/steps.h"
 #include "plan/streams.h"
 
 enum { DEPTH_BYTES = 32 }; // of one matrix instruction, whatever the type
 
-typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP } Unit;
+typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP, UNIT_WAVE } Unit;
+enum { FEEDS_DOT = 1, FED_BY_DOT = 2 }; // through a left operand
 
 // What a tile's elements come from, through ops that keep or only move them.
 typedef enum { FROM_LOAD = 1, FROM_OTHER = 2, WIDENED = 4 } Origin;
@@ -19,7 +21,7 @@ typedef struct {
   Kernel *kernel;
   const Facts *facts;
   int known_values;       // that have facts
-  bool *is_chained;       // by node: it feeds a dot's left operand, or its own comes from one
+  uint8_t *chained; // by node
   const uint8_t *origins; // by value
   Map buffers;            // (tile, shared layout) to the buffer that holds it
 } Dots;
@@ -61,11 +63,12 @@ static int depth_of(const Node *dot) {
 static Unit choose_unit(const Kernel *kernel, const Node *dot, const Type *left) {
   Dims dims = dims_of(&result(dot, 0)->type->shape);
   int bits = element_bits(left);
-  bool has_instruction = is_float(left)
-                             ? bits < 32 || (bits == 32 && dot->attributes.mode == PRECISION_TF32)
-                             : bits == 8;
+  bool has_mfma = chip_has(kernel->chip, FEATURE_MFMA),
+       takes_fp32 = has_mfma || dot->attributes.mode == PRECISION_TF32;
+  bool has_instruction = is_float(left) ? bits < 32 || (bits == 32 && takes_fp32) : bits == 8;
   if (!has_instruction || 2 * depth_of(dot) * element_bytes(left) <= DEPTH_BYTES)
     return UNIT_SCALAR;
+  if (has_mfma) return UNIT_WAVE;
   bool is_precise_enough = !is_fp8(left) || dot->attributes.number > depth_of(dot);
   if (chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) && dims.rank == 2 && dims.bits[0] >= 6 &&
       dims.bits[1] >= 3 && warps_at(kernel, dot->parent) >= 4 && is_precise_enough)
@@ -93,11 +96,15 @@ static MatrixTiling choose_tiling(const Dots *d, const Node *dot, Unit unit) {
   int *dealt = tiling.warp_bits;
   for (int left = log2_ceil((uint64_t)warps_at(d->kernel, dot->parent)); left > 0; left--) {
     int rows = dims.bits[m] - dealt[m], columns = dims.bits[n] - dealt[n];
-    bool prefers_rows = tiling.warpgroup || d->is_chained[dot->id] || rows >= columns;
+    bool prefers_rows = tiling.warpgroup || d->chained[dot->id] || rows >= columns;
     if (m && dealt[0] < dims.bits[0]) dealt[0]++;
-    else dealt[columns <= 3 || (rows > 4 && prefers_rows) ? m : n]++;
+    else dealt[columns <= (unit == UNIT_WAVE ? 4 : 3) || (rows > 4 && prefers_rows) ? m : n]++;
   }
   if (tiling.warpgroup) tiling.instruction_n = 1 << min_int(dims.bits[n] - dealt[n], 8);
+  if (unit == UNIT_WAVE) {
+    tiling.mfma_side = min_int(dims.bits[m] - dealt[m], dims.bits[n] - dealt[n]) >= 5 ? 32 : 16;
+    tiling.transposed = true; // the results then lie as a left operand does
+  }
   return tiling;
 }
 
@@ -112,7 +119,7 @@ static bool is_unpacked(const Dots *d, const Value *tile) {
 static int choose_k_width(const Dots *d, const Node *dot, Value *const *x) {
   enum { LANES_ALONG_K = 4, LONGEST_RUN_BYTES = 32 };
   int width = 4 / element_bytes(x[0]->type), depth = depth_of(dot);
-  if (d->is_chained[dot->id] || !(is_unpacked(d, x[0]) || is_unpacked(d, x[1]))) return width;
+  if (d->chained[dot->id] || !(is_unpacked(d, x[0]) || is_unpacked(d, x[1]))) return width;
   while (width * element_bytes(x[0]->type) < LONGEST_RUN_BYTES &&
          depth % (2 * width * LANES_ALONG_K) == 0)
     width *= 2;
@@ -196,6 +203,69 @@ static Value *group_operand(Dots *d, Builder *b, Value *tile, const MatrixTiling
   return is_transposed ? transposed_view(b, buffer) : buffer;
 }
 
+// A thread that loads neighbours along K can store them to shared memory together, however the
+// tile lies in global memory.
+static Layout loading_layout(const Dots *d, const Node *load, int depth_dim) {
+  Layout layout = coalesced_layout(d->kernel, load, d->facts, 0);
+  Bases *registers = &layout.level[LEVEL_REGISTER];
+  uint32_t depth = dim_mask(&layout.dims, depth_dim), wanted = depth & -depth;
+  for (int i = 0; i < registers->count && !(registers->basis[0] & depth); i++) {
+    if (!(registers->basis[i] & depth)) continue;
+    for (Bases *bases = layout.level; bases < layout.level + LEVEL_BLOCK; bases++)
+      for (int j = 0; j < bases->count; j++)
+        if (bases->basis[j] == wanted) bases->basis[j] = registers->basis[i];
+    registers->basis[i] = wanted;
+    wanted <<= 1;
+  }
+  return layout;
+}
+
+// The buffer through which a loaded tile reaches `needed`. While there is room, it keeps its bytes
+// for a loop's whole trip, so that the barriers of the other operands also order its reuse.
+static Value *loaded_buffer(Dots *d, Value *tile, int depth_dim, const Layout *needed) {
+  enum { ROOM_FOR_SCRATCH = 4096 };
+  const void *key[] = {tile, depth_dim ? d : NULL};
+  Value *buffer = map_get(&d->buffers, key, sizeof key);
+  if (buffer) return buffer;
+  Layout layout = loading_layout(d, tile->node, depth_dim);
+  SharedLayout shared = scratch_layout(&layout, needed, element_bytes(tile->type), false, false);
+  const Type *type = buffer_type(d->kernel, tile->type->element, &tile->type->shape, &shared);
+  Region *body = tile->node->parent;
+  int64_t bytes = ROOM_FOR_SCRATCH + buffer_bytes(type);
+  for (const Node *node = body->first; node; node = node->next)
+    if (node->op == OP_ALLOCATE) bytes += buffer_bytes(result(node, 0)->type);
+  bool stays = bytes <= d->kernel->chip->shared_bytes;
+  Builder b = builder_after(d->kernel, tile->node), start = builder_before(d->kernel, body->first),
+          end = builder_before(d->kernel, body->last);
+  start.at = end.at = b.at;
+  start.reason = b.reason = "the matrix cores need this operand in another layout";
+  buffer = build_allocate(stays ? &start : &b, type);
+  build_node(&b, OP_BUFFER_STORE, OPERANDS(buffer, build_convert(&b, tile, &layout)));
+  if (stays) build_node(&end, OP_DEALLOCATE, OPERANDS(buffer));
+  return *map_slot(d->kernel->ctx, &d->buffers, key, sizeof key) = buffer;
+}
+
+// A lane takes 16 bytes along K at once, or the runs of four in which a product left them.
+static Value *wave_operand(Dots *d, Builder *b, const Node *dot, Value *tile,
+                           const MatrixTiling *tiling, int side) {
+  Dims dims = dims_of(&tile->type->shape);
+  int depth_dim = dims.rank - 1 - side, lanes = d->kernel->chip->warp_size / tiling->mfma_side;
+  int width = d->chained[dot->id] & FED_BY_DOT ? 4 : 16 / element_bytes(tile->type);
+  Layout layout =
+      operand_layout(tiling, side, min_int(width, (1 << dims.bits[depth_dim]) / lanes), &dims);
+  bool is_transposed;
+  Value *source = before_transposes(tile, &is_transposed);
+  bool is_streamed = dims.rank == 2 && made_by(source, OP_LOAD) &&
+                     operand(source->node, 0)->id < d->known_values &&
+                     source->node->parent == b->region && b->region->owner &&
+                     b->region->owner->op == OP_FOR && is_innermost(b->region->owner);
+  if (!is_streamed) return build_convert(b, tile, &layout);
+  Layout stored = is_transposed ? layout_permute(&layout, (const int[]){1, 0}) : layout;
+  Value *buffer = loaded_buffer(d, source, depth_dim ^ is_transposed, &stored);
+  return build_unary(b, OP_BUFFER_LOAD, with_layout(b->kernel, tile->type, &layout),
+                     is_transposed ? transposed_view(b, buffer) : buffer);
+}
+
 static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit unit, Value **x) {
   MatrixTiling tiling = choose_tiling(d, dot, unit);
   Dims dims = dims_of(&x[2]->type->shape);
@@ -203,12 +273,13 @@ static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit un
   int k_width = choose_k_width(d, dot, x);
   for (int side = 0; side < 2; side++) {
     x[side] = with_whole_depth(b, x[side], dims.rank - 1 - side);
-    x[side] = unit == UNIT_GROUP ? group_operand(d, b, x[side], &tiling, side)
-                                 : in_operand_layout(b, x[side], &tiling, side, k_width);
+    x[side] = unit == UNIT_GROUP  ? group_operand(d, b, x[side], &tiling, side)
+              : unit == UNIT_WAVE ? wave_operand(d, b, dot, x[side], &tiling, side)
+                                  : in_operand_layout(b, x[side], &tiling, side, k_width);
   }
   Value *use_sum = is_zero(x[2]) ? build_bits(b, scalar_type(b->kernel, SCALAR_I1), 0) : NULL;
   x[2] = build_convert(b, x[2], &layout);
-  if (unit == UNIT_WARP) return build_value(b, OP_WARP_MMA, x[2]->type, NULL, 3, x);
+  if (unit != UNIT_GROUP) return build_value(b, OP_WARP_MMA, x[2]->type, NULL, 3, x);
   Value *pending =
       build_value(b, OP_GROUP_MMA, x[2]->type, NULL, OPERANDS(x[0], x[1], x[2], use_sum));
   return build_unary(b, OP_GROUP_WAIT, pending->type, pending);
@@ -245,6 +316,8 @@ static Value *build_scalar_product(Builder *b, const Node *dot, Value **x) {
 }
 
 static bool is_native_fp8(const Kernel *kernel, const Type *type) {
+  if (chip_has(kernel->chip, FEATURE_MFMA))
+    return type->element == SCALAR_F8E4B8 || type->element == SCALAR_F8E5B16;
   return chip_has(kernel->chip, FEATURE_FP8) &&
          (type->element == SCALAR_F8E4M3 || type->element == SCALAR_F8E5M2);
 }
@@ -261,7 +334,7 @@ static void swap_unpacked_to_left(const Dots *d, Node *dot) {
   const Shape *shape = &result(dot, 0)->type->shape;
   int warps = warps_at(d->kernel, dot->parent);
   if (!chip_has(d->kernel->chip, FEATURE_WARPGROUP_MMA) || shape->rank != 2 || warps < 4 ||
-      shape->extent[0] < 64 || shape->extent[1] < 16 * warps || d->is_chained[dot->id] ||
+      shape->extent[0] < 64 || shape->extent[1] < 16 * warps || d->chained[dot->id] ||
       is_unpacked(d, operand(dot, 0)) || !is_unpacked(d, operand(dot, 1)) ||
       defining_region(operand(dot, 1)) != dot->parent)
     return;
@@ -285,7 +358,8 @@ static void select_dot(Dots *d, Node *dot) {
       !(is_native_fp8(d->kernel, x[0]->type) && is_native_fp8(d->kernel, x[1]->type)))
     for (int side = 0; side < 2; side++) x[side] = cast_to(&b, x[side], SCALAR_F16);
   Unit unit = choose_unit(d->kernel, dot, x[0]->type);
-  bool sums_halves = unit != UNIT_SCALAR && wanted == SCALAR_F16 && x[0]->type->element == wanted;
+  bool sums_halves = (unit == UNIT_WARP || unit == UNIT_GROUP) && wanted == SCALAR_F16 &&
+                     x[0]->type->element == wanted;
   if (scalar_is_float(wanted) && scalar_bits(wanted) < 32 && !sums_halves)
     x[2] = cast_to(&b, x[2], SCALAR_F32);
   Value *product = unit == UNIT_SCALAR ? build_scalar_product(&b, dot, x)
@@ -294,13 +368,15 @@ static void select_dot(Dots *d, Node *dot) {
   remove_node(dot);
 }
 
-static bool *find_chains(Kernel *kernel) {
-  bool *is_chained = NEW_ARRAY(kernel->ctx, bool, kernel->node_count);
+static uint8_t *find_chains(Kernel *kernel) {
+  uint8_t *chained = NEW_ARRAY(kernel->ctx, uint8_t, kernel->node_count);
   const Node **source = NEW_ARRAY(kernel->ctx, const Node *, kernel->value_count);
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (node->op == OP_DOT) {
       const Node *earlier = source[operand(node, 0)->id];
-      if (earlier) is_chained[earlier->id] = is_chained[node->id] = true;
+      if (earlier) chained[earlier->id] |= FEEDS_DOT, chained[node->id] |= FED_BY_DOT;
+      const Node *summed = source[operand(node, 2)->id];
+      if (summed && chained[summed->id]) chained[node->id] |= FEEDS_DOT;
       source[result(node, 0)->id] = node;
     } else if (has_trait(node, ELEMENTWISE) && node->results.count) {
       for (int i = 0; i < node->operands.count; i++)
@@ -308,7 +384,7 @@ static bool *find_chains(Kernel *kernel) {
           source[result(node, 0)->id] = source[operand(node, i)->id];
     }
   }
-  return is_chained;
+  return chained;
 }
 
 static uint8_t *find_origins(Kernel *kernel) {

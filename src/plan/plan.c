@@ -15,6 +15,7 @@ typedef struct {
 
 static const Step steps[] = {
     {"assumptions", drop_assumptions, true},
+    {"descriptors", assume_plain_descriptors, false},
     {"offsets", carry_offsets, false}, // leaves addresses free of any layout
     {"accumulators", fuse_accumulators, false},
     {"clean-up", clean_up, false},
@@ -28,6 +29,7 @@ static const Step steps[] = {
     {"dead code", drop_dead_code, true},
     {"layouts", assign_layouts, true},
     {"clean-up", clean_up, true}, // the conversions that turned out to change nothing
+    {"early loads", load_a_trip_early, false},
     {"waits", delay_waits, false},
     {"producer", split_producer, false}, // releases buffers at the waits
     {"prefetching", prefetch_copies, false},

@@ -22,22 +22,6 @@ typedef struct {
   int depth;
 } Prefetch;
 
-static Value *precedes(Builder *b, const Node *loop, Value *index, Value *stop) {
-  return loop->attributes.flags & FLAG_DESCENDS ? build_binary(b, OP_LT, stop, index)
-                                                : build_binary(b, OP_LT, index, stop);
-}
-
-// Does a trip follow the one at `index`? The unsigned distance cannot wrap as the next index can.
-static Value *has_next_trip(Builder *b, const Node *loop, Value *index) {
-  Value *stop = operand(loop, 1), *step = operand(loop, 2);
-  bool descends = loop->attributes.flags & FLAG_DESCENDS;
-  if (descends) step = build_binary(b, OP_SUB, build_number(b, step->type, 0), step);
-  Value *distance = build_binary(b, OP_SUB, descends ? index : stop, descends ? stop : index);
-  const Type *plain = scalar_type(b->kernel, integer_scalar(element_bits(index->type), false));
-  return build_binary(b, OP_LT, build_unary(b, OP_CAST, plain, step),
-                      build_unary(b, OP_CAST, plain, distance));
-}
-
 static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) {
   Context *ctx = p->kernel->ctx;
   const Region *body = region(p->loop, 0);
@@ -54,7 +38,7 @@ static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) 
     clone_node(b, stream->copy, &copies);
   }
   Values next = {0};
-  PUSH(ctx, next, has_next_trip(b, p->loop, index));
+  PUSH(ctx, next, build_next_trip(b, p->loop, index));
   PUSH(ctx, next, build_next_slot(b, slot, p->depth));
   PUSH(ctx, next, build_binary(b, OP_ADD, index, operand(p->loop, 2)));
   for (int i = 0; i < p->slots.count; i++)
@@ -83,7 +67,7 @@ static Values carry_cursor(const Prefetch *p, Node *loop, Builder *b, const Valu
 static Values build_prologue(const Prefetch *p, Builder *b, int distance) {
   Context *ctx = p->kernel->ctx;
   Values cursor = {0};
-  PUSH(ctx, cursor, precedes(b, p->loop, operand(p->loop, 0), operand(p->loop, 1)));
+  PUSH(ctx, cursor, build_first_trip(b, p->loop));
   PUSH(ctx, cursor, build_i32(b, 0));
   PUSH(ctx, cursor, operand(p->loop, 0));
   for (int i = 0; i < p->slots.count; i++)

@@ -162,6 +162,14 @@ int assume_at_least(Premises *premises, const Value *value, int64_t least) {
   return limited(premises, term_of(premises, value), (Interval){least, INT64_MAX});
 }
 
+void assume_multiple(Premises *premises, int parameter, int unit) {
+  int x = add_term(premises, FORMULA_INPUT, FIRST_PARAMETER_INPUT + parameter, 0, ANY_NUMBER);
+  int divisor = between(premises, unit, unit);
+  int units = add_term(premises, FORMULA_DIV, x, divisor, ANY_NUMBER);
+  add_term(premises, FORMULA_SUB, x, add_term(premises, FORMULA_MUL, units, divisor, ANY_NUMBER),
+           (Interval){0, 0});
+}
+
 bool premises_are_full(const Premises *premises) {
   return premises->kernel->record.premises.count > MAX_FORMULA_TERMS;
 }

@@ -5,6 +5,8 @@
 #include "ir/build.h"
 #include "plan/occupancy.h"
 
+// Makes it a premise that descriptors without tensor maps allow wide accesses.
+void assume_plain_descriptors(Kernel *kernel);
 // Halves the warps of a short kernel that reads little.
 void trim_warps(Kernel *kernel);
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
@@ -25,6 +27,8 @@ void stage_accesses(Kernel *kernel);
 void select_dots(Kernel *kernel);
 // Gives every open tile a layout, and converts where two choices meet.
 void assign_layouts(Kernel *kernel);
+// Makes the loads that remain beside a product fetch the next trip's tile.
+void load_a_trip_early(Kernel *kernel);
 // Waits for each warpgroup product as late as possible.
 void delay_waits(Kernel *kernel);
 // Moves the copy engine's loads in loops to warps of their own.

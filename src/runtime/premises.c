@@ -16,6 +16,14 @@ static bool read_input(const KilnParameter *p, const KilnArgument *given, int64_
   return scalar_is_signed(type) || *input >= 0;
 }
 
+static bool read_descriptor_input(const KilnParameter *p, const KilnArgument *given,
+                                  int64_t *input) {
+  if (given->kind != KILN_ARGUMENT_DESCRIPTOR || p->dim >= given->as.descriptor->rank) return false;
+  *input = p->kind == KILN_PARAMETER_EXTENT ? given->as.descriptor->shape[p->dim]
+                                            : given->as.descriptor->pads_nan;
+  return p->kind == KILN_PARAMETER_EXTENT || p->kind == KILN_PARAMETER_PADS_NAN;
+}
+
 static bool formula_holds(const KilnKernel *kernel, const Dispatch *dispatch, Interval *values) {
   const Guard *guard = guard_of(kernel);
   int64_t inputs[FIRST_PARAMETER_INPUT + MAX_PARAMETERS];
@@ -26,8 +34,9 @@ static bool formula_holds(const KilnKernel *kernel, const Dispatch *dispatch, In
     if (guard->terms[i].op != FORMULA_INPUT || input < FIRST_PARAMETER_INPUT) continue;
     const KilnParameter *p = &kernel->parameters[input - FIRST_PARAMETER_INPUT];
     if (p->kind == KILN_PARAMETER_PROGRAMS) inputs[input] = dispatch->request->grid[p->dim];
-    else if (p->kind != KILN_PARAMETER_SCALAR ||
-             !read_input(p, &dispatch->arguments[p->argument], &inputs[input]))
+    else if (p->argument < 0 ||
+             !(p->kind == KILN_PARAMETER_SCALAR ? read_input : read_descriptor_input)(
+                 p, &dispatch->arguments[p->argument], &inputs[input]))
       return false;
   }
   return evaluate_formula(guard->terms, guard->term_count, inputs, values);

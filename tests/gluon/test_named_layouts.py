@@ -85,6 +85,20 @@ def operand(chance):
     return f"DotOperandLayout({index}, {parent}, {width})", shape
 
 
+def mfma(chance):
+    rank, side = chance.choice([2, 2, 3]), chance.choice([16, 32])
+    shape = factors(chance, chance.randrange(4, 17), rank)
+    warps = factors(chance, chance.randrange(4), rank)
+    tiles = [1] * (rank - 2) + factors(chance, chance.choice([0, 0, 1, 2]), 2)
+    transposed = chance.random() < 0.5
+    return f"amd.AMDMFMALayout(3, [{side}, {side}, 8], {transposed}, {warps}, 32, {tiles})", shape
+
+
+def mfma_operand(chance):
+    parent, shape = mfma(chance)
+    return f"DotOperandLayout({chance.randrange(2)}, {parent}, {chance.choice([1, 4, 8])})", shape
+
+
 def sliced(chance):
     parent, shape = "", []
     while len(shape) < 2:
@@ -115,7 +129,7 @@ def matrix_shared(chance):
     return f"NVMMASharedLayout({swizzle}, {bits}, {rank}, {transposed})", shape
 
 
-KINDS = [blocked, accumulator, operand, sliced, swizzled, matrix_shared]
+KINDS = [blocked, accumulator, operand, sliced, swizzled, matrix_shared, mfma, mfma_operand]
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +159,7 @@ def test_linear_form_is_tritons(answers, kind):
         if made_by is not kind:
             continue
         found = []
-        layout = eval(text, {name: getattr(gl, name) for name in dir(gl) if "Layout" in name})
+        layout = eval(text, {name: getattr(gl, name) for name in dir(gl) if "Layout" in name or name == "amd"})
         linearize[(1,)](layout, tuple(shape), lambda linear, found=found: found.append(linear))
         bases = {name: [list(b) for b in getattr(found[0], name)] for name in expected}
         if "reg_bases" in expected:  # Kiln keeps no element in two registers of a thread

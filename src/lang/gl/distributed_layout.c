@@ -37,13 +37,30 @@ static Layout blocked_layout(Evaluator *ev, Object *named, const Dims *dims, int
   return tiler.layout;
 }
 
+static MatrixTiling mfma_tiling(Evaluator *ev, Object *named, int rank) {
+  int shape[3];
+  integers_field(ev, named, "instr_shape", 3, shape);
+  if (shape[0] != shape[1] || (shape[0] != 16 && shape[0] != 32))
+    reject_field(ev, named, "instr_shape", "[16, 16, K] or [32, 32, K]");
+  if (!is_none(field_of(named, "element_bitwidth")) &&
+      integer_field(ev, named, "element_bitwidth") != 32)
+    reject_field(ev, named, "element_bitwidth", "32");
+  MatrixTiling tiling = {.mfma_side = shape[0],
+                         .transposed = truth_of(ev, field_of(named, "transposed"))};
+  powers_field(ev, named, "warps_per_cta", rank, tiling.warp_bits);
+  if (!is_none(field_of(named, "tiles_per_warp")))
+    powers_field(ev, named, "tiles_per_warp", rank, tiling.tile_bits);
+  return tiling;
+}
+
 static MatrixTiling matrix_tiling(Evaluator *ev, Object *named, int rank) {
+  if (rank != 2 && rank != 3)
+    reject_field(ev, named, "warps_per_cta", "of two or three dimensions");
+  if (named_layout_kind(named) == NAMED_MFMA) return mfma_tiling(ev, named, rank);
   int version[2], shape[3];
   integers_field(ev, named, "version", 2, version);
   if (version[0] != 2 && version[0] != 3) reject_field(ev, named, "version", "[2, x] or [3, x]");
   MatrixTiling tiling = {.warpgroup = version[0] == 3, .instruction_n = 8};
-  if (rank != 2 && rank != 3)
-    reject_field(ev, named, "warps_per_cta", "of two or three dimensions");
   powers_field(ev, named, "warps_per_cta", rank, tiling.warp_bits);
   if (!tiling.warpgroup) return tiling;
   integers_field(ev, named, "instr_shape", 3, shape);
@@ -58,7 +75,7 @@ static Layout dot_operand_layout(Evaluator *ev, Object *named, const Dims *dims)
   NamedLayout kind = named_layout_kind(parent);
   int side = integer_field(ev, named, "operand_index"), k = dims->rank - 1 - side;
   if (side > 1) reject_field(ev, named, "operand_index", "0 or 1");
-  if ((kind != NAMED_BLOCKED && kind != NAMED_MMA) || dims->rank < 2)
+  if ((kind != NAMED_BLOCKED && kind != NAMED_MMA && kind != NAMED_MFMA) || dims->rank < 2)
     reject_field(ev, named, "parent", "the layout of an accumulator");
   Dims without_k = *dims;
   without_k.bits[k] = 0;
@@ -116,7 +133,7 @@ Layout linear_layout_of(Evaluator *ev, Object *named, const Dims *dims) {
     REJECT(ev, "a tensor of rank %d cannot have a %s of rank %d", dims->rank, class_name_of(named),
            rank);
   NamedLayout kind = named_layout_kind(named);
-  if (kind == NAMED_MFMA || kind == NAMED_WMMA)
+  if (kind == NAMED_WMMA)
     REJECT(ev, "%s is not available on %s", class_name_of(named), ev->kernel->chip->name);
   if (kind == NAMED_SLICE) return slice_layout(ev, named, dims);
   if (kind == NAMED_LINEAR) return explicit_layout(ev, named, dims);

@@ -116,6 +116,10 @@ int count_argument(Evaluator *ev, const Call *call, int index); // not negative
 extern const BuiltinTable role_table, ampere_mbarrier_table, hopper_mbarrier_table,
     hopper_fence_table, blackwell_fence_table, cluster_table;
 
+// products.c: an op on `a`, `b` and the accumulator, which is argument 2.
+Object *register_product(Evaluator *ev, const Call *call, Op op, Value *a, Value *b);
+
+extern const BuiltinTable cdna_table, cdna_copy_table;                       // amd.c
 extern const BuiltinTable async_copy_table, tma_table, tma_rows_table;       // copies.c
 extern const BuiltinTable scalar_dot_table, warp_mma_table, warpgroup_table; // products.c
 extern const BuiltinTable tensor_core_table;                                 // tensor_cores.c

@@ -13,15 +13,9 @@ static Object *refuse(Evaluator *ev, const Call *call) {
 
 const BuiltinTable *const other_chip_tables[] = {
     MODULE(".amd", NULL, ABSENT(slice), ABSENT(warp_pipeline_stage)),
-    MODULE(".amd.cdna3", NULL, ABSENT(buffer_load), ABSENT(buffer_store), ABSENT(mfma),
-           ABSENT(scaled_upcast), ABSENT(buffer_atomic_add), ABSENT(buffer_atomic_min),
-           ABSENT(buffer_atomic_max), ABSENT(buffer_atomic_and), ABSENT(buffer_atomic_or),
-           ABSENT(buffer_atomic_xor), ABSENT(buffer_atomic_xchg)),
+    MODULE(".amd.cdna3", NULL, ABSENT(scaled_upcast)),
     MODULE(".amd.cdna4", GLUON ".amd.cdna3", ABSENT(mfma_scaled), ABSENT(get_mfma_scale_layout),
            ABSENT(compute_efficient_padded_shared_layout)),
-    MODULE(".amd.cdna4.async_copy", NULL, ABSENT(global_load_to_shared),
-           ABSENT(buffer_load_to_shared), ABSENT(commit_group), ABSENT(wait_group),
-           ABSENT(load_shared_relaxed)),
     MODULE(".amd.rdna3", NULL, ABSENT(wmma)),
     MODULE(".amd.rdna4", NULL, ABSENT(wmma)),
     MODULE(".amd.gfx1250", NULL, ABSENT(wmma), ABSENT(wmma_scaled), ABSENT(scaled_upcast),

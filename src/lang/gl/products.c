@@ -17,7 +17,7 @@ void check_product_shapes(Evaluator *ev, const Shape *a, const Shape *b, const S
            shape_text(ev->ctx, acc));
 }
 
-static Object *register_product(Evaluator *ev, const Call *call, Op op, Value *a, Value *b) {
+Object *register_product(Evaluator *ev, const Call *call, Op op, Value *a, Value *b) {
   Value *acc = laid_out_argument(ev, call, ACC);
   check_product_shapes(ev, &a->type->shape, &b->type->shape, &acc->type->shape);
   Value *sum = build_value(ev->b, op, acc->type, NULL, OPERANDS(a, b, acc));

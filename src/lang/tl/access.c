@@ -10,13 +10,17 @@ int optional_choice(Evaluator *ev, const Call *call, int index, const char *cons
   return is_empty_string(call->args[index]) ? -1 : choice_argument(ev, call, index, choices, -1);
 }
 
-Access cache_arguments(Evaluator *ev, const Call *call, int index, bool stores) {
+Cache cache_argument(Evaluator *ev, const Call *call, int index, bool stores) {
   static const char *const names[2][5] = {{".ca", ".cg", ".cs", ".cv"},
                                           {".wb", ".cg", ".cs", ".wt"}};
   static const Cache caches[2][5] = {{CACHE_DEFAULT, CACHE_CA, CACHE_CG, CACHE_CS, CACHE_CV},
                                      {CACHE_DEFAULT, CACHE_WB, CACHE_CG, CACHE_CS, CACHE_WT}};
+  return caches[stores][1 + optional_choice(ev, call, index, names[stores])];
+}
+
+Access cache_arguments(Evaluator *ev, const Call *call, int index, bool stores) {
   static const char *const evictions[] = {"evict_first", "evict_last", NULL};
-  return (Access){.cache = caches[stores][1 + optional_choice(ev, call, index, names[stores])],
+  return (Access){.cache = cache_argument(ev, call, index, stores),
                   .eviction = (Eviction)(1 + optional_choice(ev, call, index + 1, evictions))};
 }
 

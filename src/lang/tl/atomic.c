@@ -58,8 +58,7 @@ Object *atomic_update(Evaluator *ev, Atomic kind, PointerAccess access) {
   return from_bits(ev, build_atomic(ev, kind, on_bits(ev, access, false), NULL), access.value);
 }
 
-// `sem` and `scope` are the last two parameters.
-static Access ordering_arguments(Evaluator *ev, const Call *call) {
+Access ordering_arguments(Evaluator *ev, const Call *call) {
   static const char *const orders[] = {"relaxed", "acquire", "release", "acq_rel", NULL};
   static const char *const scopes[] = {"gpu", "cta", "sys", NULL};
   int order = optional_choice(ev, call, call->count - 2, orders);

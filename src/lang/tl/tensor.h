@@ -101,6 +101,7 @@ typedef struct {
 int optional_choice(Evaluator *ev, const Call *call, int index, const char *const *choices);
 // Checks the operands, and gives them one shape and layout and the value the type in memory.
 void prepare_access(Evaluator *ev, PointerAccess *access, bool writes);
+Cache cache_argument(Evaluator *ev, const Call *call, int index, bool stores);
 // The `cache_modifier` at `index`, and the `eviction_policy` after it.
 Access cache_arguments(Evaluator *ev, const Call *call, int index, bool stores);
 Object *load_tensor(Evaluator *ev, PointerAccess access);
@@ -108,6 +109,8 @@ void store_tensor(Evaluator *ev, PointerAccess access);
 
 // atomic.c
 
+// `sem` and `scope` are the last two parameters.
+Access ordering_arguments(Evaluator *ev, const Call *call);
 Object *atomic_update(Evaluator *ev, Atomic kind, PointerAccess access);
 
 // debug.c

@@ -94,15 +94,22 @@ static Term *across_lanes(Lowering *l, const char *call, int count, Term *const 
   return add_vendor(l->thread, &instr)[0];
 }
 
-// Within four lanes the data path does it, and within 32 the LDS crossbar needs no address.
-static Term *shuffle_by_constant(Lowering *l, Term *x, int mask) {
-  int quad = 0, swizzle = mask << 10 | 31;
-  for (int lane = 0; lane < 4; lane++) quad |= (lane ^ mask) << 2 * lane;
-  const char *call =
-      mask < 4 ? format_string(
-                     l->ctx, "update.dpp.i32(i32 0, i32 $1, i32 %d, i32 15, i32 15, i1 true)", quad)
-               : format_string(l->ctx, "ds.swizzle(i32 $1, i32 %d)", swizzle);
+static Term *move_in_row(Lowering *l, Term *x, int control) {
+  const char *call = format_string(
+      l->ctx, "update.dpp.i32(i32 0, i32 $1, i32 %d, i32 15, i32 15, i1 true)", control);
   return across_lanes(l, call, TERMS(x));
+}
+
+// Within a row of 16 lanes the data path does it, and within 32 the LDS crossbar needs no address.
+static Term *shuffle_by_constant(Lowering *l, Term *x, int mask) {
+  enum { ROTATE_BY_8 = 0x128, MIRROR_16 = 0x140, MIRROR_8 = 0x141 };
+  if (mask >= 16)
+    return across_lanes(l, format_string(l->ctx, "ds.swizzle(i32 $1, i32 %d)", mask << 10 | 31),
+                        TERMS(x));
+  if (mask >= 4) x = move_in_row(l, x, mask >= 12 ? MIRROR_16 : mask >= 8 ? ROTATE_BY_8 : MIRROR_8);
+  int in_quad = (mask & 4 ? ~mask : mask) & 3, control = 0;
+  for (int lane = 0; lane < 4; lane++) control |= (lane ^ in_quad) << 2 * lane;
+  return in_quad ? move_in_row(l, x, control) : x;
 }
 
 static Term *shuffle(Lowering *l, Shuffle kind, Term *x, Term *lane) {

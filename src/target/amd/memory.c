@@ -1,4 +1,8 @@
 // memory.c: a thread's own loads, stores and atomics in LLVM IR. Cache hints are left out.
+//
+// A guard costs a branch, which also ends the stretch of code that LLVM schedules together. So a
+// masked load reads zeros instead: beyond a buffer's range, or from a global that holds nothing
+// else.
 #include "target/amd/amd.h"
 
 static int address_space(const Transfer *transfer) { return transfer->shared ? 3 : 1; }
@@ -7,37 +11,106 @@ static int transfer_bytes(const Transfer *transfer) {
   return transfer->count * transfer->parts[0]->bits / 8;
 }
 
-void amd_load(Lowering *l, Transfer *transfer) {
+enum { BUFFER_BYTES = INT32_MAX - 1, BUFFER_FORMAT = 7 << 12 | 4 << 15, MAX_PARTS = 4 };
+enum { SYSTEM_SCOPE = 1 | 16 }; // the sc0 and sc1 bits of a buffer instruction
+
+static bool is_volatile(const Transfer *transfer) {
+  return transfer->is_volatile || transfer->access.cache == CACHE_CV;
+}
+
+// The type of the parts, as an instruction and as an intrinsic's name spell it.
+static const char *parts_type(Context *ctx, const Transfer *transfer, bool in_name) {
   int count = transfer->count, bits = transfer->parts[0]->bits;
-  Term *operands[5];
-  for (int i = 0; i < count; i++) operands[i] = transfer->parts[i];
-  operands[count] = transfer->address;
-  VendorInstr load = {.text = format_string(
-                          l->ctx, "${0-%d} = load %s<%d x i%d>, ptr addrspace(%d) $[%d], align %d",
-                          count - 1, transfer->is_volatile ? "volatile " : "", count, bits,
-                          address_space(transfer), 2 * count, transfer_bytes(transfer)),
-                      .effect = transfer->is_volatile ? EFFECT_WRITES : EFFECT_READS,
-                      .when = transfer->when,
-                      .operand_count = count + 1,
+  if (count == 1) return format_string(ctx, "i%d", bits);
+  return format_string(ctx, in_name ? "v%di%d" : "<%d x i%d>", count, bits);
+}
+
+static const char *parts_from(Context *ctx, const Transfer *transfer, int first) {
+  if (transfer->count == 1) return format_string(ctx, "$%d", first);
+  return format_string(ctx, "${%d-%d}", first, first + transfer->count - 1);
+}
+
+static const char *describe_buffer(Context *ctx, int base) {
+  return format_string(ctx,
+                       "%%t$=.base = inttoptr i64 $%d to ptr addrspace(1)\n"
+                       "%%t$=.buffer = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p1(ptr "
+                       "addrspace(1) %%t$=.base, i16 0, i32 %d, i32 %d)\n",
+                       base, BUFFER_BYTES, BUFFER_FORMAT);
+}
+
+static Term *masked_address(Lowering *l, const Transfer *transfer) {
+  Thread *t = l->thread;
+  if (!transfer->when) return transfer->address;
+  Term *nowhere =
+      transfer->base
+          ? term_i32(t, INT32_MIN)
+          : term_vendor(t, "$0 = ptrtoint ptr addrspace(1) @kiln_zeros to i64", 64, 0, NULL);
+  return term_select(t, transfer->when, transfer->address, nowhere);
+}
+
+// Its operands follow the results: any tied ones, the address, and any base.
+static const char *load_text(Context *ctx, const Transfer *transfer, int address) {
+  const char *results = parts_from(ctx, transfer, 0), *type = parts_type(ctx, transfer, false);
+  if (transfer->base)
+    return format_string(ctx,
+                         "%s%s = call %s @llvm.amdgcn.raw.ptr.buffer.load.%s(ptr addrspace(8) "
+                         "%%t$=.buffer, i32 $%d, i32 0, i32 %d)",
+                         describe_buffer(ctx, address + 1), results, type,
+                         parts_type(ctx, transfer, true), address,
+                         is_volatile(transfer) ? SYSTEM_SCOPE : 0);
+  return format_string(ctx, "%s = load %s%s, ptr addrspace(%d) $[%d], align %d", results,
+                       is_volatile(transfer) ? "volatile " : "", type, address_space(transfer),
+                       address, transfer_bytes(transfer));
+}
+
+void amd_load(Lowering *l, Transfer *transfer) {
+  Term *when = transfer->when, *operands[MAX_PARTS + 2];
+  if (when && (term_equals(when, 0) || is_undefined(when))) return;
+  int count = transfer->count, tied = transfer->shared ? count : 0;
+  for (int i = 0; i < tied; i++) operands[i] = transfer->parts[i];
+  operands[tied] = transfer->shared ? transfer->address : masked_address(l, transfer);
+  operands[tied + 1] = transfer->base;
+  VendorInstr load = {.text = load_text(l->ctx, transfer, count + tied),
+                      .effect = is_volatile(transfer) ? EFFECT_WRITES : EFFECT_READS,
+                      .when = transfer->shared ? when : NULL,
+                      .operand_count = tied + 1 + (transfer->base != NULL),
                       .operands = operands,
                       .result_count = count,
-                      .tied = count};
+                      .result_bits = transfer->parts[0]->bits,
+                      .tied = tied};
   Term **results = add_vendor(l->thread, &load);
-  for (int i = 0; i < count; i++) transfer->parts[i] = results[i];
+  for (int i = 0; i < count; i++) {
+    bool selects = when && !tied && !term_equals(transfer->parts[i], 0);
+    transfer->parts[i] =
+        selects ? term_select(l->thread, when, results[i], transfer->parts[i]) : results[i];
+  }
+}
+
+// Its operands are the address, the parts, and any base.
+static const char *store_text(Context *ctx, const Transfer *transfer) {
+  const char *parts = parts_from(ctx, transfer, 1), *type = parts_type(ctx, transfer, false);
+  if (transfer->base)
+    return format_string(ctx,
+                         "%scall void @llvm.amdgcn.raw.ptr.buffer.store.%s(%s %s, ptr addrspace(8) "
+                         "%%t$=.buffer, i32 $0, i32 0, i32 0)",
+                         describe_buffer(ctx, 1 + transfer->count), parts_type(ctx, transfer, true),
+                         type, parts);
+  return format_string(ctx, "store %s%s %s, ptr addrspace(%d) $[0], align %d",
+                       transfer->is_volatile ? "volatile " : "", type, parts,
+                       address_space(transfer), transfer_bytes(transfer));
 }
 
 void amd_store(Lowering *l, const Transfer *transfer) {
   int count = transfer->count;
-  Term *operands[5] = {transfer->address};
+  Term *operands[MAX_PARTS + 2] = {transfer->base ? masked_address(l, transfer)
+                                                  : transfer->address};
   for (int i = 0; i < count; i++) operands[1 + i] = transfer->parts[i];
-  VendorInstr store = {
-      .text =
-          format_string(l->ctx, "store %s<%d x i%d> ${1-%d}, ptr addrspace(%d) $[0], align %d",
-                        transfer->is_volatile ? "volatile " : "", count, transfer->parts[0]->bits,
-                        count, address_space(transfer), transfer_bytes(transfer)),
-      .when = transfer->when,
-      .operand_count = 1 + count,
-      .operands = operands};
+  operands[1 + count] = transfer->base;
+  bool is_guarded = !transfer->base || (transfer->when && !transfer->when->instr);
+  VendorInstr store = {.text = store_text(l->ctx, transfer),
+                       .when = is_guarded ? transfer->when : NULL,
+                       .operand_count = 1 + count + (transfer->base != NULL),
+                       .operands = operands};
   add_vendor(l->thread, &store);
 }
 

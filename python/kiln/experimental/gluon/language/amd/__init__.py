@@ -8,8 +8,9 @@ from .._layouts import DistributedLayout
 __getattr__ = library_names(__name__)
 
 add_front_end_modules(
-    __name__, "_layouts", "cdna3", "cdna4", "cdna4.async_copy", "rdna3", "rdna4", "gfx1250",
-    "gfx1250.async_copy", "gfx1250.cluster", "gfx1250.mbarrier", "gfx1250.tdm",
+    __name__, "_layouts", "cdna3", "cdna3.async_copy", "cdna4", "cdna4.async_copy", "rdna3",
+    "rdna4", "gfx1250", "gfx1250.async_copy", "gfx1250.cluster", "gfx1250.mbarrier",
+    "gfx1250.tdm",
 )  # fmt: skip
 
 
