@@ -21,7 +21,7 @@ typedef struct {
   Kernel *kernel;
   const Facts *facts;
   int known_values;       // that have facts
-  uint8_t *chained; // by node
+  uint8_t *chained;       // by node
   const uint8_t *origins; // by value
   Map buffers;            // (tile, shared layout) to the buffer that holds it
 } Dots;

@@ -159,7 +159,9 @@ def test_linear_form_is_tritons(answers, kind):
         if made_by is not kind:
             continue
         found = []
-        layout = eval(text, {name: getattr(gl, name) for name in dir(gl) if "Layout" in name or name == "amd"})
+        layout = eval(
+            text, {name: getattr(gl, name) for name in dir(gl) if "Layout" in name or name == "amd"}
+        )
         linearize[(1,)](layout, tuple(shape), lambda linear, found=found: found.append(linear))
         bases = {name: [list(b) for b in getattr(found[0], name)] for name in expected}
         if "reg_bases" in expected:  # Kiln keeps no element in two registers of a thread
