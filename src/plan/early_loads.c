@@ -39,18 +39,17 @@ static bool can_run_early(const Slice *address, const Footprint *footprint, cons
 }
 
 // The body's arguments in `state`, as far as the slice needs them.
-static Copies clone_slice(Builder *b, const Slice *slice, const Values *state) {
+static Copies slice_at(Builder *b, const Slice *slice, const Values *state) {
   const Region *body = region(slice->loop, 0);
   Copies copies = {0};
   for (int i = 0; i < state->count; i++)
     if (state->items[i]) set_copy(b->kernel, &copies, argument(body, i), state->items[i]);
-  for (const Node *node = body->first; node; node = node->next)
-    if (slice_has(slice, node)) clone_node(b, node, &copies);
+  clone_slice(b, slice, body, &copies);
   return copies;
 }
 
 static Value *load_for(Builder *b, const Slice *address, const Node *load, const Values *state) {
-  Copies copies = clone_slice(b, address, state);
+  Copies copies = slice_at(b, address, state);
   return result(clone_node(b, load, &copies), 0);
 }
 
@@ -73,7 +72,7 @@ static Value *load_next(Builder *b, const Slice *address, const Node *load) {
   const Node *loop = address->loop;
   const Region *body = region(loop, 0);
   Value *index = argument(body, 0), *goes_on = build_next_trip(b, loop, index);
-  Copies now = clone_slice(b, address, &(Values){0});
+  Copies now = slice_at(b, address, &(Values){0});
   Values state = {0};
   for (int i = 0; i < body->arguments.count; i++) {
     Value *own = argument(body, i), *next = NULL;
