@@ -46,13 +46,12 @@ def append(q, k, v, turned_q, k_cache, v_cache, key_lengths, query_count, rotary
         new, at = Sequence(batch, 0, key_lengths.appended), past - cached.start + row
         keys = open_tiles(k, new, head, FORM.width, shape).at(row)
         key = keys.load() if rotary is None else _load_rotated(keys, rotary, past + tokens, FORM)
-        open_tiles(k_cache, cached, head, FORM.width, shape, FORM.page_size).at(at).store(key)
+        open_tiles(k_cache, cached, head, FORM.width, shape).at(at).store(key)
         if v is not None:
             WIDTH: tl.constexpr = FORM.value_width
             SHAPE: tl.constexpr = (M, kiln.next_power_of_2(WIDTH))
             value = open_tiles(v, new, head, WIDTH, SHAPE).at(row).load()
-            values = open_tiles(v_cache, cached, head, WIDTH, SHAPE, FORM.page_size)
-            values.at(at).store(value)
+            open_tiles(v_cache, cached, head, WIDTH, SHAPE).at(at).store(value)
     elif rotary is not None:
         own, own_head = Sequence(batch, 0, query_count), head - FORM.key_heads
         queries = open_tiles(q, own, own_head, FORM.width, shape).at(row)

@@ -7,6 +7,7 @@ from kiln.language.extra import libdevice
 from .operands import (
     head_value,
     locate,
+    locate_values,
     make_dropout,
     make_scores,
     open_parts,
@@ -41,12 +42,14 @@ def _forward_tile(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule
     own = locate(query_lengths, batch)
     seen = locate(key_lengths, batch, FORM.page_size)
     if row < own.length * PACK:
-        queries = open_parts(q, own, head, FORM.width, M, FORM.parts, None, PACK)
-        keys = open_parts(k, seen, key_head, FORM.width, FORM.keys, FORM.parts, FORM.page_size)
+        queries = open_parts(q, own, head, FORM.width, M, FORM.parts, PACK)
+        keys = open_parts(k, seen, key_head, FORM.width, FORM.keys, FORM.parts)
         values = None
         if v is not None:
             shape: tl.constexpr = (FORM.keys, FORM.value_columns)
-            values = open_tiles(v, seen, key_head, FORM.value_width, shape, FORM.page_size)
+            values = open_tiles(
+                v, locate_values(key_lengths, seen), key_head, FORM.value_width, shape
+            )
         rows = row + tl.arange(0, M)
         token, member = rows // PACK, rows % PACK
         row_head = head if PACK == 1 else head + member[:, None]
@@ -69,9 +72,7 @@ def _forward_tile(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule
             result *= factor * head_value(rules.v_scale, batch, key_head, 1.0)
         if FORM.is_quantized:
             result = libdevice.rint(tl.clamp(result, -128.0, 127.0))
-        outputs = open_tiles(
-            out, own, out_head, FORM.value_width, (M, FORM.value_columns), None, PACK
-        )
+        outputs = open_tiles(out, own, out_head, FORM.value_width, (M, FORM.value_columns), PACK)
         outputs.at(row).store(result)
         tl.store(row_pointers(lse, own, out_head + member, token), result_lse, token < own.length)
 
@@ -94,7 +95,7 @@ def probabilities(q, k, lse, out, query_lengths, key_lengths, rules, schedule, k
     M: tl.constexpr = FORM.queries
     N: tl.constexpr = FORM.keys
     batch, head, tile = take_work(schedule, tl.program_id(0))
-    own, seen = locate(query_lengths, batch), locate(key_lengths, batch)
+    own, seen = locate(query_lengths, batch), locate(key_lengths, batch, FORM.page_size)
     row, at = tile * M, tl.program_id(1) * N
     rows, offsets = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
     query = open_tiles(q, own, head, FORM.width, (M, FORM.parts[0])).at(row).load()

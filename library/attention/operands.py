@@ -13,11 +13,13 @@ from .scores import Dropout, Scores
 
 @kiln.aggregate
 class Sequence:
-    """Rows `start` to `start + length` of entry `slot` of a tensor, or of a table of pages."""
+    """Rows `start` to `start + length` of entry `slot` of a tensor, or of the pages in `table`."""
 
     slot: tl.tensor
     start: tl.tensor
     length: tl.tensor
+    table: tl.tensor = None
+    page_size: tl.constexpr = None
 
 
 def _entry(table, index, otherwise):
@@ -40,14 +42,23 @@ def locate(sequences, batch, page_size=None):
         length = tl.load(sequences.starts + batch + 1) - start
     else:
         length = sequences.capacity
+    table = None
     if page_size is not None:
-        start = 0
+        start, table = 0, sequences.table + _wide(slot, sequences.table_stride)
     if sequences.padding is not None:
         start = tl.load(sequences.padding + batch)
         length = length - start
     if sequences.starts is not None or sequences.lengths is not None:
         length = tl.maximum(tl.minimum(length, sequences.capacity - start), 0)
-    return Sequence(slot, start, length)
+    return Sequence(slot, start, length, table, page_size)
+
+
+def locate_values(sequences, keys):
+    """Where a sequence's values are, given where its keys are."""
+    if sequences.value_table is None:
+        return keys
+    table = sequences.value_table + _wide(keys.slot, sequences.table_stride)
+    return kiln.aggregate_replace(keys, table=table)
 
 
 def _aligned(stride, base):
@@ -61,45 +72,41 @@ def _wide(index, stride):
     return tl.cast(index, tl.int64) * stride
 
 
-def _table(operand, sequence):
-    return operand.table + _wide(sequence.slot, operand.table_stride)
-
-
-def _mapped_memory(operand, descriptor, sequence, head, page_size):
+def _mapped_memory(operand, descriptor, sequence, head):
     outer, stride, head_stride = operand.strides
-    if operand.table is not None:
+    if sequence.table is not None:
         page = Mapped(descriptor, head * head_stride, stride)
-        return MappedPages(page, _table(operand, sequence), outer, page_size)
+        return MappedPages(page, sequence.table, outer, sequence.page_size)
     first = sequence.slot * outer + sequence.start * stride + head * head_stride
     return Mapped(descriptor, first, stride)
 
 
-def _addressed_memory(operand, sequence, head, page_size, heads):
+def _addressed_memory(operand, sequence, head, heads):
     outer, stride, head_stride = [_aligned(it, operand.base) for it in operand.strides]
     base = operand.base + _wide(head, head_stride)
-    if operand.table is not None:
-        return Paged(base, stride, _table(operand, sequence), outer, page_size)
+    if sequence.table is not None:
+        return Paged(base, stride, sequence.table, outer, sequence.page_size)
     base = base + _wide(sequence.slot, outer) + _wide(sequence.start, stride)
     if operand.panel_stride is not None:
         return Interleaved(base, _aligned(operand.panel_stride, operand.base))
     return Strided(base, stride) if heads == 1 else Grouped(base, stride, head_stride, heads)
 
 
-def open_parts(operand, sequence, head, width, rows, parts, page_size=None, heads=1):
+def open_parts(operand, sequence, head, width, rows, parts, heads=1):
     """Loaders of `heads` heads from `head` on, side by side: one for each width in `parts`."""
     opened, column = (), 0
     for i, columns in enumerate(parts):
         if operand.maps is None:
-            memory = _addressed_memory(operand, sequence, head, page_size, heads)
+            memory = _addressed_memory(operand, sequence, head, heads)
         else:
-            memory = _mapped_memory(operand, operand.maps[i], sequence, head, page_size)
+            memory = _mapped_memory(operand, operand.maps[i], sequence, head)
         opened += (Tiles(memory, sequence.length * heads, width, (rows, columns), 0, column),)
         column += columns
     return opened
 
 
-def open_tiles(operand, sequence, head, width, shape, page_size=None, heads=1):
-    return open_parts(operand, sequence, head, width, shape[0], shape[1:], page_size, heads)[0]
+def open_tiles(operand, sequence, head, width, shape, heads=1):
+    return open_parts(operand, sequence, head, width, shape[0], shape[1:], heads)[0]
 
 
 def row_pointers(rows, sequence, head, token):

@@ -109,7 +109,8 @@ enum { VARIADIC = -1 };
   /* `memory` appends a buffer in which the map is filled in. */ \
   X(MAKE_DESCRIPTOR,  "make_descriptor",  VARIADIC, WRITES_GLOBAL) \
   X(AS_DESCRIPTOR,    "as_descriptor",    1, ORDERED) /* the address of a tensor map */ \
-  X(DESCRIPTOR_LOAD,  "descriptor_load",  VARIADIC, OPEN | READS_GLOBAL) /* descriptor, i32... */ \
+  /* descriptor, i32...; the coordinates of several blocks stack them by rows, in TMA_LOAD too */ \
+  X(DESCRIPTOR_LOAD,  "descriptor_load",  VARIADIC, OPEN | READS_GLOBAL) \
   /* descriptor, value, i32... {mode: Atomic} */ \
   X(DESCRIPTOR_STORE, "descriptor_store", VARIADIC, OPEN | WRITES_GLOBAL) \
   \

@@ -24,6 +24,7 @@ static const Step steps[] = {
     {"signs", assume_signs, false},
     {"order", start_longest_programs_first, false}, // premises are about the programs as written
     {"repeats", thin_loads, false},
+    {"stacking", stack_loads, false},
     {"staging", stage_accesses, false},
     {"dots", select_dots, false}, // reads staged operands in place
     {"dead code", drop_dead_code, true},

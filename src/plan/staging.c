@@ -2,6 +2,7 @@
 #include "analysis/access.h"
 #include "analysis/alias.h"
 #include "base/bits.h"
+#include "ir/tensor_map.h"
 #include "plan/costs.h"
 #include "plan/slice.h"
 #include "plan/steps.h"
@@ -15,9 +16,16 @@ static void load_through(Builder *b, Node *load, Value *buffer) {
   remove_node(load);
 }
 
-static Value *allocate_block(Builder *b, const Value *descriptor) {
+// For one of the descriptor's blocks, or a stack of them.
+static Value *allocate_block(Builder *b, const Value *descriptor, const Shape *shape) {
   const Type *block = descriptor->type;
-  return build_allocate(b, buffer_type(b->kernel, block->element, &block->shape, block->shared));
+  SharedLayout layout = *block->shared;
+  TensorMapForm form;
+  if (!shape_equal(shape, &block->shape) && tensor_map_form(block, &form)) {
+    Dims dims = dims_of(shape);
+    layout = swizzled_shared_layout(&dims, 8 * element_bytes(block), form.swizzle_bytes, false);
+  }
+  return build_allocate(b, buffer_type(b->kernel, block->element, shape, &layout));
 }
 
 // Builds `op` with the leading operands, followed by the access's own from `first_coordinate` on.
@@ -32,7 +40,7 @@ static Node *build_tma(Builder *b, Op op, const Node *access, int first_coordina
 
 static void stage_descriptor_load(Kernel *kernel, Node *load) {
   Builder b = builder_before(kernel, load);
-  Value *buffer = allocate_block(&b, operand(load, 0));
+  Value *buffer = allocate_block(&b, operand(load, 0), &result(load, 0)->type->shape);
   build_tma(&b, OP_TMA_LOAD, load, 1, OPERANDS(operand(load, 0), buffer, NULL, NULL))
       ->attributes.flags |= FLAG_PLANNED;
   load_through(&b, load, buffer);
@@ -51,7 +59,7 @@ static void stage_descriptor_store(Kernel *kernel, Node *store, const Footprint 
   void **buffer = map_slot(kernel->ctx, buffers, key, sizeof key);
   if (!*buffer) {
     Builder b = builder_before(kernel, outer);
-    *buffer = allocate_block(&b, operand(store, 0));
+    *buffer = allocate_block(&b, operand(store, 0), &operand(store, 0)->type->shape);
     b = builder_after(kernel, outer);
     build_node(&b, OP_TMA_WAIT, 0, NULL)->attributes.flags = is_observed ? FLAG_COMPLETE : 0;
     build_node(&b, OP_DEALLOCATE, OPERANDS(*buffer));

@@ -19,6 +19,8 @@ void start_longest_programs_first(Kernel *kernel);
 void thin_loads(Kernel *kernel);
 // Turns loads of a dot's operands through pointers into loads through derived tensor maps.
 void derive_windows(Kernel *kernel);
+// Makes one load of the blocks of a descriptor that the kernel concatenates.
+void stack_loads(Kernel *kernel);
 // `acc + dot(a, b, 0)` becomes `dot(a, b, acc)`.
 void fuse_accumulators(Kernel *kernel);
 // Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.

@@ -138,3 +138,34 @@ def test_an_address_that_a_branch_moves_is_read_ahead():
     x, out = rng.integers(0, 9, (3, 128)).astype(np.int32), np.ones((3, 128), np.int32)
     assert is_pipelined(flattened[(1,)](x, out, 8))
     np.testing.assert_array_equal(out, [0 * x[0], 3 * x[0], 6 * x[0] + 3 * x[1]])
+
+
+@kiln.jit
+def stacked_products(pages, table, x, out, count, SECOND_USE: tl.constexpr):
+    rows: tl.constexpr = 4 * pages.block_shape[0]
+    width: tl.constexpr = pages.block_shape[1]
+    left = tl.load(x + tl.arange(0, 64)[:, None] * width + tl.arange(0, width)[None, :])
+    total = tl.zeros((64, rows), tl.float32)
+    for i in range(count):
+        a, b, c, d = [pages.load([tl.load(table + 4 * i + j), 0]) for j in (0, 1, 2, 3)]
+        total = tl.dot(left, tl.cat(tl.cat(a, b), tl.cat(c, d)).T, total)
+        if SECOND_USE:
+            total += tl.sum(c.to(tl.float32))
+    tl.store(out + tl.arange(0, 64)[:, None] * rows + tl.arange(0, rows)[None, :], total)
+
+
+@pytest.mark.parametrize(
+    "block, second_use", [((8, 16), False), ((16, 128), False), ((16, 96), True), ((4, 64), False)]
+)
+def test_concatenated_blocks_land_in_one_buffer(block, second_use):
+    pool, x = (rng.integers(-3, 4, (rows, block[1])).astype(np.float16) for rows in (100, 64))
+    table, out = rng.integers(0, 100, 12).astype(np.int32), np.zeros((64, 4 * block[0]), np.float32)
+    pages = TensorDescriptor.from_tensor(pool, block)
+    kernel = stacked_products[(1,)](pages, table, x, out, 3, second_use)
+    blocks = np.pad(pool, ((0, 16), (0, 0)))[table[:, None] + np.arange(block[0])].astype(
+        np.float32
+    )
+    want = x @ blocks.reshape(3, -1, block[1]).sum(0).T + second_use * blocks[2::4].sum()
+    np.testing.assert_array_equal(out, want)
+    if "cp.async.bulk" in kernel.asm["ptx"]:
+        assert ("= join" in kernel.asm["ir"]) == (block[0] < 8 or second_use)

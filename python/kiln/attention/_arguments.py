@@ -25,8 +25,6 @@ class Operand(NamedTuple):
     maps: tuple[Any, ...] | None
     strides: tuple[int, ...]
     panel_stride: int | None
-    table: Array | None
-    table_stride: int | None
 
 
 class Lengths(NamedTuple):
@@ -39,6 +37,9 @@ class Lengths(NamedTuple):
     slots: Array | None = None
     padding: Array | None = None
     page_starts: Array | None = None
+    table: Array | None = None
+    value_table: Array | None = None  # if the values have their own
+    table_stride: int | None = None
 
 
 class PerHead(NamedTuple):
@@ -78,11 +79,8 @@ class Schedule(NamedTuple):
         return self.batch * self.heads * self.tiles
 
 
-def operand(
-    view: View, blocks: tuple[tuple[int, int], ...] = (), table: Array | None = None
-) -> Operand:
+def operand(view: View, blocks: tuple[tuple[int, int], ...] = ()) -> Operand:
     """Makes a descriptor for each of the blocks, unless the copy engine cannot reach the array."""
-    table_stride = None if table is None else strides_of(table)[0]
     outer, token, head = view.strides
     if blocks and token > 0 and outer >= 0 and head >= 0 and view.panel_stride is None:
         unit = gcd(outer, token, head)
@@ -93,8 +91,8 @@ def operand(
                 _matrix_descriptor(view.array, view.shape[3], token, unit, block)
                 for block in blocks
             )
-            return Operand(None, maps, strides, None, table, table_stride)
-    return Operand(view.array, None, view.strides, view.panel_stride, table, table_stride)
+            return Operand(None, maps, strides, None)
+    return Operand(view.array, None, view.strides, view.panel_stride)
 
 
 def per_head(array: Array | None, trailing: int = 0) -> PerHead | None:
@@ -110,10 +108,11 @@ def query_lengths(p: Problem, sizes: Sizes) -> Lengths:
 
 
 def key_lengths(p: Problem, sizes: Sizes, appended: int = 0) -> Lengths:
-    slots, padding = p.cache_batch_idx, p.cache_leftpad
+    table_stride = None if p.block_table is None else strides_of(p.block_table)[0]
     return Lengths(
-        sizes.capacity, p.cu_seqlens_k, p.seqused_k, appended, slots, padding, p.page_starts
-    )
+        sizes.capacity, p.cu_seqlens_k, p.seqused_k, appended, p.cache_batch_idx, p.cache_leftpad,
+        p.page_starts, p.block_table, p.v_block_table, table_stride,
+    )  # fmt: skip
 
 
 def rules_of(p: Problem, sizes: Sizes) -> Rules:

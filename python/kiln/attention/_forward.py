@@ -23,6 +23,7 @@ from ._tuning import Chip, Tiling, current_chip, forward_tiling, padded, split_c
 
 _MERGE_ELEMENTS = 4096  # that one program reads
 _APPEND_TOKENS = 16
+_LEAST_BLOCK_ROWS = 16  # smaller pages would take too many of the copy engine's instructions
 
 
 class ForwardForm(NamedTuple):
@@ -104,16 +105,15 @@ def _choose_form(p: Problem, sizes: Sizes, chip: Chip) -> tuple[ForwardForm, Til
 def _key_operands(
     p: Problem, sizes: Sizes, form: ForwardForm, chip: Chip, shares: bool
 ) -> tuple[Operand, Operand | None]:
-    # A descriptor's coordinates have no room for a signed table's entries.
+    # A block stays within a page, and a descriptor cannot reach all that a signed table can.
+    rows = min(form.keys, sizes.page_size or form.keys)
     is_mapped = chip.has_copy_engine and p.v_block_table is None
-    if sizes.page_size is not None and sizes.page_size % form.keys:
+    if sizes.page_size is not None and (rows < _LEAST_BLOCK_ROWS or form.keys & (form.keys - 1)):
         is_mapped = False
-    blocks = tuple((form.keys, columns) for columns in form.parts) if is_mapped else ()
-    k = operand(sizes.k, blocks, p.block_table)
-    if shares:
-        return k, None
-    table = p.block_table if p.v_block_table is None else p.v_block_table
-    return k, operand(sizes.v, ((form.keys, form.value_columns),) if is_mapped else (), table)
+    k = operand(sizes.k, tuple((rows, columns) for columns in form.parts) if is_mapped else ())
+    return k, None if shares else operand(
+        sizes.v, ((rows, form.value_columns),) if is_mapped else ()
+    )
 
 
 def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> None:
@@ -209,8 +209,8 @@ def _append(p: Problem, new: Appendix, sizes: Sizes) -> Sizes:
             operand(view_of(new.new_k)),
             None if new.new_v is None else operand(view_of(new.new_v)),
             operand(turned),
-            operand(sizes.k, (), p.block_table),
-            operand(sizes.v, (), p.block_table),
+            operand(sizes.k),
+            operand(sizes.v),
         ),
         (key_lengths(p, sizes, count), query_count, rotary, schedule),
         form,
@@ -229,7 +229,7 @@ def run_probabilities(p: Problem, lse: Array) -> Array:
     schedule = Schedule(sizes.batch, heads, cdiv(sizes.max_queries, side))
     lengths = query_lengths(p, sizes), key_lengths(p, sizes)
     _kernels.attention_probabilities[schedule.size, cdiv(sizes.max_keys, side)](
-        (operand(sizes.q), operand(sizes.k, (), p.block_table)),
+        (operand(sizes.q), operand(sizes.k)),
         (
             per_head(lse, 1),
             per_head(out, 2),

@@ -4,17 +4,21 @@
 #include "ir/tensor_map.h"
 #include "target/nvidia/async.h"
 
+enum { MBARRIER = 2, WHEN, LOAD_COORDINATES, STORE_COORDINATES = 2 };
+
 typedef struct {
   const Type *descriptor, *buffer; // the parts that this block of the cluster moves
   Dims dims;                       // of the block
   TensorMapForm form;
-  int box_count;
+  int block_count, box_count; // the blocks are stacked in the buffer; the boxes are of them all
 } Boxes;
 
 // The buffer may be a slice of a larger one, so only its boxes must be laid out as the block's are.
 static bool boxes_fit(const Boxes *boxes) {
   const SharedLayout *wanted = boxes->descriptor->shared, *layout = boxes->buffer->shared;
-  if (layout->padding_count || layout->offsets.count != wanted->offsets.count) return false;
+  if (layout->padding_count ||
+      layout->offsets.count != wanted->offsets.count + log2_ceil((uint64_t)boxes->block_count))
+    return false;
   for (int d = 0; d < boxes->dims.rank; d++)
     for (int bit = 0; bit < log2_ceil((uint64_t)boxes->form.box[d]); bit++) {
       int at = dim_shift(&boxes->dims, d) + bit;
@@ -57,7 +61,9 @@ static Boxes find_boxes(Lowering *l, const Node *node) {
   boxes.form = form_of_descriptor(l, boxes.descriptor, node->at);
   if (node->op == OP_TMA_LOAD && node->attributes.mode)
     im2col_form(boxes.descriptor, node->attributes.mode, &boxes.form);
-  if (shape_elements(block) != shape_elements(&boxes.buffer->shape) ||
+  bool may_stack = node->op == OP_TMA_LOAD && !node->attributes.mode;
+  boxes.block_count = may_stack ? (node->operands.count - LOAD_COORDINATES) / block->rank : 1;
+  if (shape_elements(block) * boxes.block_count != shape_elements(&boxes.buffer->shape) ||
       element_bytes(boxes.descriptor) != element_bytes(boxes.buffer))
     fail(l->ctx, node->at, "a TMA copy needs a buffer like its block: %s against %s",
          type_text(l->ctx, boxes.buffer), type_text(l->ctx, boxes.descriptor));
@@ -68,7 +74,7 @@ static Boxes find_boxes(Lowering *l, const Node *node) {
          "hint: allocate it with the descriptor's layout");
   if (boxes.form.has_gaps && node->op == OP_TMA_STORE)
     fail(l->ctx, node->at, "the copy engine cannot store from an fp4_padded layout");
-  boxes.box_count = 1;
+  boxes.box_count = boxes.block_count;
   for (int d = 0; d < block->rank; d++) boxes.box_count *= block->extent[d] / boxes.form.box[d];
   return boxes;
 }
@@ -78,7 +84,9 @@ static Boxes find_boxes(Lowering *l, const Node *node) {
 static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int box, int first,
                          Term **operands) {
   int rank = boxes->dims.rank, bytes = element_bytes(boxes->buffer);
-  uint32_t index = 0;
+  int block = box / (boxes->box_count / boxes->block_count);
+  uint32_t index = (uint32_t)block << index_bits(&boxes->dims);
+  first += block * rank;
   for (int d = rank - 1; d >= 0; d--) {
     int count = boxes->descriptor->shape.extent[d] / boxes->form.box[d];
     int start = box % count * boxes->form.box[d];
@@ -108,7 +116,6 @@ typedef struct {
   Term *when;
 } Issuer;
 
-enum { MBARRIER = 2, WHEN, LOAD_COORDINATES, STORE_COORDINATES = 2 };
 enum { MAX_OPERANDS = 2 * MAX_MAP_RANK + 2, ROWS_AT_ONCE = 4 };
 
 static void issue(const Issuer *issuer, Term **operands) {
