@@ -8,6 +8,7 @@ enum { MAX_MERGED_OPERANDS = 3 };
 typedef struct {
   const Type *type;
   int64_t number;
+  const Node *since; // for a load: where the run of nodes without effects began
   int op, axis, mode, flags, rounding;
   int operands[MAX_MERGED_OPERANDS];
   int list[MAX_RANK];
@@ -16,7 +17,7 @@ typedef struct {
 static bool can_merge(const Node *node) {
   return node->results.count == 1 && !node->regions.count && !node->attributes.text &&
          node->operands.count <= MAX_MERGED_OPERANDS && !has_effects(node) &&
-         !has_trait(node, READS_GLOBAL | READS_BUFFER);
+         (node->op == OP_LOAD || !has_trait(node, READS_GLOBAL | READS_BUFFER));
 }
 
 static void make_key(NodeKey *key, const Node *node) {
@@ -46,10 +47,11 @@ static bool can_see(const Region *from, const Region *definition) {
   return true;
 }
 
-static Value *earlier_twin(Kernel *kernel, Map *seen, const Node *node) {
+static Value *earlier_twin(Kernel *kernel, Map *seen, const Node *node, const Node *since) {
   if (!can_merge(node)) return NULL;
   NodeKey key;
   make_key(&key, node);
+  if (node->op == OP_LOAD) key.since = since;
   void **slot = map_slot(kernel->ctx, seen, &key, sizeof key);
   const Node *twin = *slot;
   if (twin && can_see(node->parent, twin->parent)) return result(twin, 0);
@@ -83,9 +85,11 @@ static void forward_common_results(Node *branch) {
 }
 
 static void simplify(Kernel *kernel, Map *seen, Region *within) {
+  const Node *since = within->last; // stands for the region's start, as no other region has it
   for (Node *node = within->first; node; node = node->next) {
     for (int i = 0; i < node->operands.count; i++)
       node->operands.items[i] = current(operand(node, i));
+    if (has_effects(node)) since = node;
     int64_t condition;
     if (node->op == OP_IF && constant_integer(operand(node, 0), &condition)) {
       inline_arm(kernel, node, region(node, condition ? 0 : 1));
@@ -96,7 +100,7 @@ static void simplify(Kernel *kernel, Map *seen, Region *within) {
     for (int i = 0; i < node->regions.count; i++) simplify(kernel, seen, region(node, i));
     if (node->op == OP_IF) forward_common_results(node);
     Value *simpler = node->regions.count ? NULL : fold_node(kernel, node);
-    if (!simpler) simpler = earlier_twin(kernel, seen, node);
+    if (!simpler) simpler = earlier_twin(kernel, seen, node, since);
     if (!simpler) continue;
     replace_value(result(node, 0), simpler);
     remove_node(node);
