@@ -123,11 +123,6 @@ static KilnError *match_parameters(const SimEntry *entry, Function *function) {
 static KilnError *load_text(Device *device, const KilnToolchain *toolchain, Function *function) {
   (void)toolchain;
   const KilnKernel *kernel = function->public.kernel;
-  CodeHead head;
-  TRY(read_code_head(kernel, &head));
-  if (!head.is_ptx)
-    return new_error(KILN_ERROR_USAGE, "the simulator runs PTX, and `%s` was compiled for %s",
-                     kernel->name, kernel->target);
   SimFault fault;
   function->module = sim_load(kernel->code, strlen(kernel->code), &fault);
   if (!function->module) return fault_error(&fault);

@@ -40,6 +40,8 @@ enum { LANES = 32 };
   X(E3M2, "e3m2", FLOAT, 8, E3M2)                                                                  \
   X(E4M3, "e4m3", FLOAT, 8, E4M3)                                                                  \
   X(E5M2, "e5m2", FLOAT, 8, E5M2)                                                                  \
+  X(E4M3FNUZ, "e4m3fnuz", FLOAT, 8, E4M3FNUZ)                                                      \
+  X(E5M2FNUZ, "e5m2fnuz", FLOAT, 8, E5M2FNUZ)                                                      \
   X(UE4M3, "ue4m3", FLOAT, 8, UE4M3)                                                               \
   X(UE8M0, "ue8m0", FLOAT, 8, UE8M0)                                                               \
   X(F16, "f16", FLOAT, 16, F16)                                                                    \
@@ -147,8 +149,10 @@ struct Instruction {
   const void *detail; // whatever else the handler needs
   bool is_label;      // a jump may land here
   bool is_wgmma;      // its registers stay in use after it
-  bool is_mov, addresses_memory;
-  bool may_wrap; // it makes a signed 32-bit offset
+  bool is_mov, addresses_memory, spans_wave;
+  int next_joint;      // where the halves of a wave must next be in step
+  bool is_self_fenced; // hardware orders it before the async proxy, though the ISA does not
+  bool may_wrap;       // it makes a signed 32-bit offset
   Exact exact;
   const char *opcode, *path;
   int line, column, ptx_line;
@@ -201,7 +205,8 @@ typedef struct {
 
 struct SimModule {
   Context ctx;
-  int architecture; // 90 for sm_90a
+  int architecture; // 90 for sm_90a, 942 for gfx942
+  bool has_waves;   // it was LLVM IR: see llvm/llvm.h
   LIST(Instruction) code;
   LIST(PtxKernel *) kernels;
   LIST(Preset) presets;
@@ -214,5 +219,9 @@ struct SimModule {
   size_t dynamic_alignment;
   bool runs_in_order; // blocks communicate or print, so they share one host thread
 };
+
+static inline const char *language_of(const SimModule *module) {
+  return module->has_waves ? "LLVM IR" : "PTX";
+}
 
 #endif

@@ -1,4 +1,5 @@
-// sim.h: runs PTX text on the CPU, in place on host memory, and checks what it does.
+// sim.h: runs PTX, or LLVM IR for gfx942, on the CPU, in place on host memory, and checks what it
+// does.
 //
 // A device address is a host address. A module is immutable once loaded, apart from its own global
 // variables, so any number of threads may launch it at once.
@@ -45,8 +46,8 @@ typedef struct {
 
 typedef struct SimModule SimModule;
 
-// Reads and decodes PTX, keeping no pointer into `text`. Returns NULL with `fault` filled. An
-// instruction that the simulator lacks faults only when it is reached.
+// Reads and decodes PTX or LLVM IR, keeping no pointer into `text`. Returns NULL with `fault`
+// filled. An instruction that the simulator lacks faults only when it is reached.
 SimModule *sim_load(const char *text, size_t length, SimFault *fault);
 void sim_unload(SimModule *module);
 

@@ -1,18 +1,27 @@
-"""A driver for real Triton that runs its PTX in the simulator.
+"""A driver for real Triton that runs its code in the simulator.
 
-That PTX is known to be right on hardware, so it shows whether the simulator reads the ISA rightly.
+That code is known to be right on hardware, so it shows whether the simulator reads the ISA rightly.
 """
 
 import contextlib
-import os
+import re
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import triton
 from raw_ptx import Module, aligned, encode_map
+from triton.backends.amd.compiler import HIPBackend
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia import compiler, driver
+
+
+class Dtype(str):
+    """Triton tells types apart by their hashes, which some of NumPy's share."""
+
+    @property
+    def itemsize(self):
+        return np.dtype(str(self)).itemsize
 
 
 class Tensor:
@@ -21,10 +30,13 @@ class Tensor:
     def __init__(self, values):
         self.array = aligned(values)
         self.shape = self.array.shape
-        self.dtype = self.array.dtype
+        self.dtype = Dtype(self.array.dtype.name)
 
     def data_ptr(self):
         return self.array.ctypes.data
+
+    def ptr_range(self):
+        return self.array.nbytes
 
     def stride(self):
         return [step // self.array.itemsize for step in self.array.strides]
@@ -55,6 +67,8 @@ def storages(value):
 
 class Driver:
     def __init__(self, architecture):
+        is_amd = isinstance(architecture, str)
+        self.target = GPUTarget("hip" if is_amd else "cuda", architecture, 64 if is_amd else 32)
         self.architecture, self.utils = architecture, self
 
     def get_current_device(self):
@@ -64,10 +78,13 @@ class Driver:
         return 0
 
     def get_current_target(self):
-        return GPUTarget("cuda", self.architecture, 32)
+        return self.target
 
     def get_device_properties(self, device):
-        return {"max_shared_mem": 227 * 1024, "multiprocessor_count": 4}
+        return {
+            "max_shared_mem": (64 if self.target.backend == "hip" else 227) * 1024,
+            "multiprocessor_count": 4,
+        }
 
     def load_binary(self, name, text, shared, device):
         module = Module(text.decode())
@@ -90,28 +107,36 @@ class Driver:
             leaves = flatten(tuple(source.signature.values()), values, maps)
             arguments = [v.data_ptr() if hasattr(v, "data_ptr") else v for v in leaves]
             blocks = x * metadata.num_ctas
-            scratch = aligned(np.zeros(blocks * y * z * metadata.global_scratch_size, np.uint8))
+            scratch_bytes = blocks * y * z * getattr(metadata, "global_scratch_size", 0)
+            scratch = aligned(np.zeros(scratch_bytes, np.uint8))
             module.run(
                 *arguments,
                 scratch,
                 0,
                 grid=(blocks, y, z),
-                block=32 * metadata.num_warps,
+                block=self.target.warp_size * metadata.num_warps,
                 cluster=(metadata.num_ctas, 1, 1),
                 shared=metadata.shared,
                 reach=list(storages(values)),
-                check=os.environ.get("KILN_CHECK_TRITON", "default"),
             )
 
         return launch
 
 
+def keep_llvm(source, metadata, _options):
+    metadata["name"] = re.search(r"amdgpu_kernel void @(\w+)", source)[1]
+    return source
+
+
 @contextlib.contextmanager
 def simulated(architecture):
-    """Triton launches in the simulator. The PTX stands in for the cubin."""
+    """Triton launches in the simulator. The PTX or the LLVM IR stands in for the binary."""
     with (
         mock.patch.object(compiler.CUDABackend, "make_cubin", lambda _, ptx, *__: ptx.encode()),
         mock.patch.object(compiler.CUDABackend, "hash", lambda _: f"simulated-{architecture}"),
+        mock.patch.object(HIPBackend, "make_amdgcn", staticmethod(keep_llvm)),
+        mock.patch.object(HIPBackend, "make_hsaco", lambda _, text, *__: text.encode()),
+        mock.patch.object(HIPBackend, "hash", lambda _: f"simulated-{architecture}"),
         mock.patch.object(triton.runtime.driver, "_active", Driver(architecture)),
     ):
         yield

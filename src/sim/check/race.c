@@ -27,11 +27,18 @@ static bool is_foreign(const Trial *t, const Record *old) {
   return t->memory == IN_GLOBAL && t->cluster->launch->eras[old->era].cluster != t->cluster->index;
 }
 
+static bool is_same_warp(const Trial *t, const Record *old) {
+  const Warp *w = t->access->warp;
+  return old->agent == w->agent ||
+         (t->cluster->launch->module->has_waves && old->warp / 2 == w->index / 2);
+}
+
 // Hardware runs the converged lanes of a warp in step, though the ISA does not promise it.
 static bool is_in_program_order(const Trial *t, const Record *old) {
   if (t->memory == IN_TENSOR_MEMORY) return old->agent == t->record.agent;
-  if (old->agent != t->access->warp->agent) return false;
+  if (!is_same_warp(t, old)) return false;
   if (!t->is_strict || t->memory == IN_GLOBAL) return true;
+  if (old->agent != t->access->warp->agent) return false;
   return is_write(t->record.kind) ? old->lanes && old->lanes == t->record.lanes
                                   : old->lanes & t->record.lanes;
 }
@@ -49,7 +56,8 @@ static Verdict judge(const Trial *t, const Record *old) {
   if (!is_async(t->record.agent_kind) || is_async(old->agent_kind) || t->memory != IN_SHARED ||
       clock[old->agent].fenced >= old->time)
     return ORDERED;
-  return old->agent_kind == AGENT_CP_ASYNC && !t->is_strict ? ORDERED : UNFENCED;
+  const Instruction *earlier = &t->cluster->launch->module->code.items[old->pc];
+  return earlier->is_self_fenced && !t->is_strict ? ORDERED : UNFENCED;
 }
 
 static const char *remedy(const Trial *t, const Record *old, Verdict verdict) {
@@ -70,7 +78,7 @@ static const char *remedy(const Trial *t, const Record *old, Verdict verdict) {
   case AGENT_TENSOR_STORE:
     return "put tcgen05.wait and tcgen05.fence::before_thread_sync after it, then a barrier";
   default:
-    if (old->agent == t->access->warp->agent) return "put a bar.warp.sync between them";
+    if (is_same_warp(t, old)) return "put a barrier for the warp's lanes between them";
     return old->rank == t->record.rank
                ? "put a barrier between them, or an arrival at an mbarrier and its wait"
                : "put a cluster barrier between them, or an arrival at an mbarrier and its wait";
@@ -79,8 +87,9 @@ static const char *remedy(const Trial *t, const Record *old, Verdict verdict) {
 
 static void describe_race(const Trial *t, const Record *old, Verdict verdict, unsigned units,
                           Race *race) {
-  static const char *const places[] = {"shared memory at offset %llu", "global memory at 0x%llx",
-                                       "tensor memory at column %llu"};
+  static const char *const places[] = {[IN_SHARED] = "shared memory at offset %llu",
+                                       [IN_TENSOR_MEMORY] = "tensor memory at column %llu",
+                                       [IN_GLOBAL] = "global memory at 0x%llx"};
   const Launch *launch = t->cluster->launch;
   char place[64];
   snprintf(place, sizeof place, places[t->memory],
@@ -92,11 +101,11 @@ static void describe_race(const Trial *t, const Record *old, Verdict verdict, un
   race->other = &launch->module->code.items[old->pc];
   snprintf(race->text, sizeof race->text,
            "this %s of %s by warp %d is not %s after the %s at %s by warp %d of block (%u, %u, %u) "
-           "(%s on line %d of the PTX)\n  hint: %s",
+           "(%s on line %d of the %s)\n  hint: %s",
            is_write(t->record.kind) ? "write" : "read", place, t->record.warp,
            verdict == UNFENCED ? "fenced" : "ordered", is_write(old->kind) ? "write" : "read",
            sim_where(race->other).text, old->warp, id[0], id[1], id[2], race->other->opcode,
-           race->other->ptx_line, remedy(t, old, verdict));
+           race->other->ptx_line, language_of(launch->module), remedy(t, old, verdict));
 }
 
 static _Noreturn void report(const Trial *t, const Record *old, Verdict verdict, unsigned units) {

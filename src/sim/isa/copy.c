@@ -59,6 +59,7 @@ static void decode_copy(Decoder *d) {
   }
   if (has_policy) sim_take_term(d);
   in->mode = (int)size;
+  in->is_self_fenced = true;
   in->run = run_copy;
 }
 

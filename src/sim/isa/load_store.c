@@ -76,7 +76,7 @@ static uint32_t next_lanes(const Instruction *in, uint32_t left) {
 
 static void run_load(Warp *w, const Instruction *in) {
   int size = bits_of(in->type) / 8, count = in->result_count;
-  Reach reach = {in->space, size * count, size * count, false};
+  Reach reach = {in->space, size * count, in->target, false};
   Footprint print;
   for (uint32_t left = w->lanes; left; left &= ~print.lanes) {
     sim_locate_lanes(w, next_lanes(in, left), 0, 0, reach, &print);
@@ -153,7 +153,7 @@ static void run_store(Warp *w, const Instruction *in) {
   for (int i = 0; i < count && is_marked; i++)
     EACH_LANE (lane, w->lanes)
       store_bytes(undefined + lane * stride + i * size, size, undefined_bits(w, values[i], lane));
-  Reach reach = {in->space, stride, stride, true};
+  Reach reach = {in->space, stride, in->target, true};
   Footprint print;
   for (uint32_t left = w->lanes; left; left &= ~print.lanes) {
     sim_locate_lanes(w, next_lanes(in, left), 0, 0, reach, &print);
@@ -176,6 +176,7 @@ unsigned sim_take_semantics(Decoder *d) {
   return flags[1 + sim_take_choice(d, "weak volatile relaxed acquire release acq_rel sc")];
 }
 
+// `target` is the alignment.
 static void decode_access(Decoder *d) {
   Instruction *in = d->in;
   bool stores = in->mode;
@@ -186,6 +187,8 @@ static void decode_access(Decoder *d) {
   bool has_policy = sim_take_cache_hints(d);
   sim_require(d, bits_of(in->type) >= 8 && is_power_of_two(count) &&
                      count * bits_of(in->type) <= 8 * MAX_ACCESS_BYTES);
+  in->target = count * bits_of(in->type) / 8;
+  if (d->module->has_waves) in->target = sim_take_number(d, "align", in->target);
   if (!stores) sim_require(d, sim_add_results(d, sim_take_term(d), in->type, FIT_WIDER) == count);
   sim_address(d);
   if (stores) sim_require(d, sim_add_sources(d, sim_take_term(d), in->type, FIT_WIDER) == count);

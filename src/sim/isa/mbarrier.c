@@ -263,6 +263,7 @@ static void decode_mbarrier(Decoder *d) {
   in->space = sim_take_space(d);
   in->flags = sim_take_semantics(d);
   in->spread = SPREAD_NEVER;
+  in->is_self_fenced = true;
   if (action <= ARRIVE_DROP) {
     decode_arrive(d, action == ARRIVE_DROP);
   } else if (action <= TRY_WAIT) {

@@ -41,6 +41,8 @@ uint64_t sim_encode(PtxType type, double value, Rounding rounding, bool finite) 
                     : encode_float(SCALAR_BF16, value, rounding, finite);
   case PTX_E4M3: return encode_float(SCALAR_F8E4M3, value, rounding, finite);
   case PTX_E5M2: return encode_float(SCALAR_F8E5M2, value, rounding, finite);
+  case PTX_E4M3FNUZ: return encode_float(SCALAR_F8E4B8, value, rounding, finite);
+  case PTX_E5M2FNUZ: return encode_float(SCALAR_F8E5B16, value, rounding, finite);
   case PTX_UE8M0: return encode_exponent(value, rounding, finite);
   default: return nearest_tiny(type, value);
   }

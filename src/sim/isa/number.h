@@ -86,6 +86,8 @@ SPECIALIZED float single_value(PtxType type, uint32_t code) {
   case PTX_UE4M3:
     code &= type == PTX_E4M3 ? 0xFF : 0x7F;
     return as_float(choose((code & 0x7F) == 0x7F, NAN_32, float_bits(tiny_value(code, 4, 3))));
+  case PTX_E4M3FNUZ: return (uint8_t)code == 0x80 ? NAN : tiny_value(code, 4, 3) / 2;
+  case PTX_E5M2FNUZ: return (float)decode_float(SCALAR_F8E5B16, (uint8_t)code);
   case PTX_E3M2: return tiny_value(code, 3, 2);
   case PTX_E2M3: return tiny_value(code, 2, 3);
   case PTX_E2M1: return tiny_value(code, 2, 1);

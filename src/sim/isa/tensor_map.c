@@ -168,6 +168,8 @@ static void run_publish(Warp *w, const Instruction *in) {
   observe(&read, from, SIM_TENSOR_MAP_BYTES, NULL);
   sim_store(&write, to, SIM_TENSOR_MAP_BYTES, from.bytes, from.undefined);
   sim_sync_lanes(w);
+  // Vendors' code hands the staged map's bytes to the async proxy with no other fence.
+  if (!read.is_strict) sim_fence_proxy(w);
 }
 
 static void decode_tensormap(Decoder *d) {

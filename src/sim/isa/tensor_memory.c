@@ -116,6 +116,8 @@ static void run_deallocate(Warp *w, const Instruction *in) {
 static void run_relinquish(Warp *w, const Instruction *in) {
   (void)in;
   w->block->has_relinquished = true;
+  // Vendors' code hands the bytes that held the address to the async proxy with no other fence.
+  if (!w->cluster->launch->is_strict) sim_fence_proxy(w);
 }
 
 typedef enum { SHAPE_32X32, SHAPE_16X32_TWICE, SHAPE_16X64, SHAPE_16X128, SHAPE_16X256 } Shape;
@@ -136,25 +138,28 @@ static TensorAddress place_of(Shape shape, int thread, int index) {
 static void load_word(Warp *w, Operand o, int thread, const uint32_t *word, const uint8_t *defined,
                       bool packs) {
   narrow_row(w, o)[thread] = packs ? (word[0] & 0xFFFF) | word[TENSOR_LANES] << 16 : *word;
-  int halves = packs ? (defined[0] & LOW_HALF) | (defined[TENSOR_LANES] & LOW_HALF) << 1 : *defined;
-  if (halves == BOTH_HALVES || !w->clock) return;
+  int bytes = packs ? (defined[0] & LOW_HALF) | (defined[TENSOR_LANES] & LOW_HALF) << 2 : *defined;
+  if (bytes == WHOLE_WORD || !w->clock) return;
+  uint32_t undefined = 0;
+  for (int i = 0; i < 4; i++) undefined |= bytes >> i & 1 ? 0 : 0xFFu << 8 * i;
   w->undefined_origin = w->at;
-  sim_set_undefined(w, o, thread,
-                    (halves & LOW_HALF ? 0 : 0xFFFF) | (halves >> 1 ? 0 : 0xFFFF0000));
+  sim_set_undefined(w, o, thread, undefined);
 }
 
-static uint8_t defined_halves(uint64_t undefined) {
-  return (undefined & 0xFFFF ? 0 : LOW_HALF) | (undefined >> 16 ? 0 : BOTH_HALVES - LOW_HALF);
+static uint8_t defined_bytes(uint64_t undefined) {
+  uint8_t bytes = WHOLE_WORD;
+  for (int i = 0; undefined; i++, undefined >>= 8) bytes &= ~(((uint8_t)undefined != 0) << i);
+  return bytes;
 }
 
 static void store_word(Warp *w, Operand o, int thread, uint32_t *word, uint8_t *defined,
                        bool unpacks) {
   uint32_t value = narrow_row(w, o)[thread], undefined = (uint32_t)undefined_bits(w, o, thread);
   word[0] = unpacks ? value & 0xFFFF : value;
-  defined[0] = defined_halves(unpacks ? undefined | 0xFFFF0000 : undefined);
+  defined[0] = defined_bytes(unpacks ? undefined | 0xFFFF0000 : undefined);
   if (!unpacks) return;
   word[TENSOR_LANES] = value >> 16;
-  defined[TENSOR_LANES] = !(undefined >> 16);
+  defined[TENSOR_LANES] = defined_bytes(undefined >> 16) & LOW_HALF;
 }
 
 // `flags` is how many columns a register takes, and `target` where the second half-warp starts.
@@ -227,7 +232,7 @@ static void copy_in_block(Warp *w, const Instruction *in, unsigned thread, Block
       for (int i = 0; i < 4; i++) {
         memory->words[at.column + column + i][lane] = (uint32_t)load_bytes(chunk.bytes + 4 * i, 4);
         memory->defined[at.column + column + i][lane] =
-            defined_halves(load_bytes(chunk.undefined + 4 * i, 4));
+            defined_bytes(load_bytes(chunk.undefined + 4 * i, 4));
       }
     }
 }

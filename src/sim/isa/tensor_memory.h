@@ -6,10 +6,10 @@
 
 typedef struct TensorMemory {
   uint32_t words[TENSOR_COLUMNS][TENSOR_LANES];
-  uint8_t defined[TENSOR_COLUMNS][TENSOR_LANES]; // a bit for each half of a word
+  uint8_t defined[TENSOR_COLUMNS][TENSOR_LANES]; // a bit for each byte of a word
 } TensorMemory;
 
-enum { LOW_HALF = 1, BOTH_HALVES = 3 };
+enum { LOW_HALF = 3, WHOLE_WORD = 15 };
 
 typedef struct {
   int lane, column;

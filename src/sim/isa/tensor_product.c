@@ -104,7 +104,7 @@ static void scale_strip(const Job *job, int side, int quarter, int first, Strip 
       float scale = single_value(job->form.scale_type,
                                  (uint8_t)(memory->words[column][lane + i] >> 8 * byte));
       for (int k = part * span; k < (part + 1) * span; k++) strip->values[k][i] *= scale;
-      strip->undefined |= !(memory->defined[column][lane + i] >> byte / 2 & 1) << i;
+      strip->undefined |= !(memory->defined[column][lane + i] >> byte & 1) << i;
     }
 }
 
@@ -119,7 +119,7 @@ static void read_a_from_tensor_memory(const Job *job, int lane, Strip *strip) {
   for (int i = 0; i < WORDS; i++)
     for (int row = 0; row < TILE; row++) {
       columns[i].rows[row] = memory->words[at.column + i][lane + row];
-      strip->undefined |= (memory->defined[at.column + i][lane + row] != BOTH_HALVES) << row;
+      strip->undefined |= (memory->defined[at.column + i][lane + row] != WHOLE_WORD) << row;
     }
   sim_widen(job->form.factors[0], columns, 32 / job->form.factors[0].bits, strip);
 }
@@ -156,11 +156,11 @@ VECTORIZED static void add_tile(const Form *form, uint32_t (*restrict words)[TEN
 static void accumulate(const Job *job, TensorAddress at, const Strip *a, const Strip *b,
                        int strip_count, bool adds) {
   TensorMemory *memory = job->block->tensor_memory;
-  uint64_t rows = 0; // a byte for each: the halves that this product defines
+  uint64_t rows = 0; // a byte for each: the bytes that this product defines
   for (int i = 0; i < TILE; i++)
     rows |= (uint64_t)(a->undefined >> i & 1       ? 0
                        : job->form.type == PTX_F16 ? LOW_HALF
-                                                   : BOTH_HALVES)
+                                                   : WHOLE_WORD)
             << 8 * i;
   for (; strip_count > 0; strip_count--, b++, at.column += TILE) {
     Tile product;

@@ -12,6 +12,7 @@ static const Opcode *const families[] = {
     sim_warp_opcodes,        sim_memory_opcodes,   sim_atomic_opcodes,  sim_control_opcodes,
     sim_barrier_opcodes,     sim_mbarrier_opcodes, sim_copy_opcodes,    sim_tensor_map_opcodes,
     sim_matrix_move_opcodes, sim_mma_opcodes,      sim_wgmma_opcodes,   sim_tcgen05_opcodes,
+    sim_wave_opcodes,
 };
 
 void sim_unsupported(Decoder *d) { fail(d->ctx, NULL, "%s", d->in->opcode); }
@@ -97,7 +98,8 @@ bool sim_take_cache_hints(Decoder *d) {
 }
 
 static _Noreturn void malformed(Decoder *d, const char *what) {
-  sim_malformed(d->ctx, d->in->ptx_line, "%s: %s", d->in->opcode, what);
+  fail_as(d->ctx, FAILURE_USAGE, NULL, "line %d of the %s: %s: %s", d->in->ptx_line,
+          language_of(d->module), d->in->opcode, what);
 }
 
 int sim_terms_left(const Decoder *d) { return d->statement->term_count - d->next_term; }
@@ -138,7 +140,7 @@ static Operand literal(Decoder *d, const Term *term, PtxType type) {
   int bits = bits_of(type);
   uint64_t value = term->value;
   if (type == PTX_PRED) return preset(d, PRESET_LITERAL, value ? ALL_LANES : 0, 1);
-  if ((type == PTX_F32 || type == PTX_F64) && term->kind == TERM_INTEGER)
+  if ((type == PTX_F32 || type == PTX_F64) && term->kind == TERM_INTEGER && !d->module->has_waves)
     malformed(d, "an integer literal stands for a float");
   if (term->kind == TERM_REAL && term->real_bits != bits) {
     if (type != PTX_F32 && type != PTX_F64) malformed(d, "a float literal has the wrong size");
@@ -290,14 +292,23 @@ static void run_unsupported(Warp *w, const Instruction *in) {
 
 static void describe_origin(Decoder *d) {
   const Statement *s = d->statement;
-  void **spelling = map_slot(d->ctx, &d->spellings, s->opcode.bytes, s->opcode.length);
-  if (!*spelling)
-    *spelling = (void *)copy_string(&d->module->ctx, s->opcode.bytes, s->opcode.length);
+  Word name = s->origin.length ? s->origin : s->opcode;
+  void **spelling = map_slot(d->ctx, &d->spellings, name.bytes, name.length);
+  if (!*spelling) *spelling = (void *)copy_string(&d->module->ctx, name.bytes, name.length);
   d->in->opcode = *spelling;
   d->in->path = s->line ? map_get(&d->syntax->paths, &s->file, sizeof s->file) : NULL;
   d->in->line = s->line;
   d->in->column = s->column;
   d->in->ptx_line = s->ptx_line;
+}
+
+// Between joints, each half of a wave touches only its own registers.
+static void find_joints(SimModule *module) {
+  for (int at = module->code.count - 1, joint = at + 1; at >= 0; at--) {
+    Instruction *in = &module->code.items[at];
+    in->next_joint = in->spans_wave ? at + 1 : joint;
+    if (in->is_label || in->addresses_memory || in->spans_wave) joint = at;
+  }
 }
 
 void sim_decode_module(PtxSyntax *syntax) {
@@ -325,4 +336,5 @@ void sim_decode_module(PtxSyntax *syntax) {
     }
     in->operands = duplicate(&module->ctx, d->operands, in->count * sizeof(Operand));
   }
+  find_joints(module);
 }

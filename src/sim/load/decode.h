@@ -33,7 +33,7 @@ extern const Opcode sim_arithmetic_opcodes[], sim_compare_opcodes[], sim_convert
     sim_move_opcodes[], sim_warp_opcodes[], sim_memory_opcodes[], sim_atomic_opcodes[],
     sim_control_opcodes[], sim_barrier_opcodes[], sim_mbarrier_opcodes[], sim_copy_opcodes[],
     sim_tensor_map_opcodes[], sim_matrix_move_opcodes[], sim_mma_opcodes[], sim_wgmma_opcodes[],
-    sim_tcgen05_opcodes[];
+    sim_tcgen05_opcodes[], sim_wave_opcodes[];
 
 _Noreturn void sim_unsupported(Decoder *d);
 void sim_require(Decoder *d, bool is_supported);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "sim/check/overflow.h"
+#include "sim/llvm/llvm.h"
 #include "sim/load/syntax.h"
 
 typedef struct {
@@ -14,8 +15,13 @@ typedef struct {
 } Loading;
 
 static void read_module(Context *scratch, void *state) {
-
   Loading *loading = state;
+  if (sim_is_llvm(loading->text, loading->length)) {
+    Text ptx = sim_translate_llvm(scratch, loading->text, loading->length);
+    loading->text = ptx.bytes;
+    loading->length = ptx.length;
+    loading->syntax.module->has_waves = true;
+  }
   sim_parse(&loading->syntax, loading->text, loading->length);
   sim_decode_module(&loading->syntax);
   sim_find_offsets(scratch, loading->syntax.module, loading->syntax.register_count);

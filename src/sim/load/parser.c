@@ -18,6 +18,8 @@ typedef struct {
   PtxKernel *kernel;
   size_t module_shared_bytes;
   int file, line, column;
+  Word origin;
+  int origin_line;
   int depth;
 } Parser;
 
@@ -95,12 +97,12 @@ const PtxSymbol *sim_find_symbol(const PtxScope *scope, Word name, int *index) {
     number += unit * (name.bytes[stem - 1] - '0');
   }
   for (; scope; scope = scope->parent) {
-    const PtxSymbol *family = stem < name.length ? map_get(&scope->names, name.bytes, stem) : NULL;
+    const PtxSymbol *family = map_get(&scope->families, name.bytes, stem);
     *index = number;
-    if (family && number < family->count) return family;
+    if (family && stem < name.length && number < family->count) return family;
     const PtxSymbol *symbol = map_get(&scope->names, name.bytes, name.length);
     *index = 0;
-    if (symbol && !symbol->count) return symbol;
+    if (symbol) return symbol;
   }
   return NULL;
 }
@@ -108,7 +110,8 @@ const PtxSymbol *sim_find_symbol(const PtxScope *scope, Word name, int *index) {
 static PtxSymbol *declare(Parser *p, Word name, SymbolKind kind) {
   PtxSymbol *symbol = NEW(p->ctx, PtxSymbol);
   symbol->kind = kind;
-  void **slot = map_slot(p->ctx, &p->scope->names, name.bytes, name.length);
+  Map *names = kind == SYMBOL_REGISTER && at(p, "<") ? &p->scope->families : &p->scope->names;
+  void **slot = map_slot(p->ctx, names, name.bytes, name.length);
   if (*slot && kind == SYMBOL_LABEL)
     sim_malformed(p->ctx, p->lexer.line, "'%.*s' is defined twice", name.length, name.bytes);
   return *slot = symbol;
@@ -296,7 +299,8 @@ static Statement new_statement(const Parser *p) {
                      .file = p->file,
                      .line = p->line,
                      .column = p->column,
-                     .ptx_line = p->lexer.token.line};
+                     .origin = p->origin,
+                     .ptx_line = p->origin.length ? p->origin_line : p->lexer.token.line};
 }
 
 static void parse_statement(Parser *p) {
@@ -325,6 +329,8 @@ static void parse_block(Parser *p) {
     else if (accept(p, ";")) continue;
     else if (!at_directive(p)) parse_statement(p);
     else if (accept(p, ".loc")) parse_position(p, line);
+    else if (p->module->has_waves && accept(p, ".origin"))
+      p->origin_line = (int)expect_count(p), p->origin = expect_name(p);
     else if (accept(p, ".pragma")) skip_past(p, ";");
     else parse_declaration(p, accept(p, ".extern"));
   }

@@ -70,13 +70,14 @@ typedef struct PtxSymbol {
 } PtxSymbol;
 
 typedef struct PtxScope {
-  Map names;
+  Map names, families; // a family is registers such as `%r<8>`, by their stem
   struct PtxScope *parent;
 } PtxScope;
 
 typedef struct {
   Word opcode;
-  Term guard; // no name: none
+  Word origin; // the instruction that it was translated from, if any
+  Term guard;  // no name: none
   Term *terms;
   int term_count;
   const PtxScope *scope;

@@ -13,7 +13,7 @@ const char *sim_fault_name(SimFaultKind kind) {
 Where sim_where(const Instruction *in) {
   Where where;
   if (in->path) snprintf(where.text, sizeof where.text, "%s:%d", in->path, in->line);
-  else snprintf(where.text, sizeof where.text, "PTX line %d", in->ptx_line);
+  else snprintf(where.text, sizeof where.text, "line %d of the code", in->ptx_line);
   return where;
 }
 
@@ -58,9 +58,14 @@ static void word_fault(Warp *w, const Instruction *other, SimFaultKind kind, con
   add_place(fault, other);
   add_text_list(fault, format, arguments);
   const unsigned *id = w->block->id;
-  add_text(fault, "\n  in %s, block (%u, %u, %u), warp %d: %s on line %d of the PTX",
-           w->cluster->launch->kernel->entry.name, id[0], id[1], id[2], w->index, w->at->opcode,
-           w->at->ptx_line);
+  const Launch *launch = w->cluster->launch;
+  add_text(fault, "\n  in %s, block (%u, %u, %u), warp %d", launch->kernel->entry.name, id[0],
+           id[1], id[2], w->index);
+  if (launch->module->has_waves)
+    add_text(fault, " (the %s 32 lanes of wave %d)", w->index % 2 ? "upper" : "lower",
+             w->index / 2);
+  add_text(fault, ": %s on line %d of the %s", w->at->opcode, w->at->ptx_line,
+           language_of(launch->module));
 }
 
 void sim_fault(Warp *w, SimFaultKind kind, const char *format, ...) {
@@ -110,8 +115,8 @@ static void list_waiting_warps(SimFault *fault, const Block *block, const Instru
     add_text(fault, "\n  block (%u, %u, %u), ", block->id[0], block->id[1], block->id[2]);
     if (first == last) add_text(fault, "warp %d waits", first);
     else add_text(fault, "warps %d to %d wait", first, last);
-    add_text(fault, " at %s: %s on line %d of the PTX", sim_where(in).text, in->opcode,
-             in->ptx_line);
+    add_text(fault, " at %s: %s on line %d of the %s", sim_where(in).text, in->opcode, in->ptx_line,
+             language_of(block->cluster->launch->module));
   }
 }
 

@@ -11,7 +11,6 @@
 
 enum {
   MAX_BLOCK_THREADS = 1024,
-
   MAX_HOST_THREADS = 64,
   DEFAULT_MULTIPROCESSORS = 132,
 };
@@ -35,9 +34,14 @@ PRINTF_LIKE(2, 3) static bool refuse(SimFault *fault, const char *format, ...) {
   return false;
 }
 
-static size_t shared_limit(int architecture) {
+static const char *chip_prefix(const SimModule *module) {
+  return module->has_waves ? "gfx" : "sm_";
+}
+
+static size_t shared_limit(const SimModule *module) {
+  int architecture = module->architecture;
   bool is_small = architecture == 86 || architecture == 89 || architecture >= 120;
-  return (size_t)1024 * (is_small ? 99 : architecture < 90 ? 163 : 227);
+  return (size_t)1024 * (module->has_waves ? 64 : is_small ? 99 : architecture < 90 ? 163 : 227);
 }
 
 static bool plan_threads(Launch *launch, SimFault *fault) {
@@ -54,6 +58,8 @@ static bool plan_threads(Launch *launch, SimFault *fault) {
     if (count > MAX_BLOCK_THREADS || (kernel->max_threads && count > kernel->max_threads))
       return refuse(fault, "too many threads in a block of %s", kernel->entry.name);
   }
+  if (launch->module->has_waves && count % (2 * LANES))
+    return refuse(fault, "the simulator runs only whole waves of 64 threads");
   launch->thread_count = (int)count;
   launch->warp_count = divide_up(launch->thread_count, LANES);
   return true;
@@ -73,8 +79,10 @@ static bool plan_clusters(Launch *launch, SimFault *fault) {
     launch->clusters[axis] = request->grid[axis] / size;
     launch->cluster_count *= launch->clusters[axis];
     blocks *= size;
-    if (blocks > (launch->module->architecture < 90 ? 1 : MAX_CLUSTER_BLOCKS))
-      return refuse(fault, "too many blocks in a cluster for sm_%d", launch->module->architecture);
+    if (blocks >
+        (launch->module->architecture < 90 || launch->module->has_waves ? 1 : MAX_CLUSTER_BLOCKS))
+      return refuse(fault, "too many blocks in a cluster for %s%d", chip_prefix(launch->module),
+                    launch->module->architecture);
   }
   launch->block_count = (int)blocks;
   return true;
@@ -84,10 +92,11 @@ static bool plan_memory(Launch *launch, SimFault *fault) {
   const SimLaunch *request = launch->request;
   size_t alignment = launch->module->dynamic_alignment;
   size_t start = (launch->kernel->static_shared_bytes + alignment - 1) & -alignment;
-  size_t limit = shared_limit(launch->module->architecture);
+  size_t limit = shared_limit(launch->module);
   if (request->shared_bytes > limit || start + request->shared_bytes > limit)
-    return refuse(fault, "a block needs %zu bytes of shared memory, and sm_%d has %zu",
-                  start + request->shared_bytes, launch->module->architecture, limit);
+    return refuse(fault, "a block needs %zu bytes of shared memory, and %s%d has %zu",
+                  start + request->shared_bytes, chip_prefix(launch->module),
+                  launch->module->architecture, limit);
   launch->dynamic_start = (uint32_t)start;
   launch->shared_bytes = (uint32_t)(start + request->shared_bytes);
   if (request->parameter_bytes < request->entry->parameter_bytes)

@@ -252,6 +252,7 @@ void *sim_allocate(Cluster *cluster, Arena *arena, size_t count, size_t size);
 // warp.c
 // Runs a warp until each of its strands has ended, stalled or used its turn.
 void sim_run_warp(Warp *w);
+void sim_run_wave(Warp halves[2]);
 void sim_add_strand(Warp *w, int pc, uint32_t lanes);
 // Says whether all of these lanes that still live are here. If not, stalls.
 bool sim_converge(Warp *w, uint32_t lanes);

@@ -60,8 +60,8 @@ static bool run_round(Cluster *cluster) {
   for (int b = 0; b < cluster->launch->block_count; b++)
     for (int i = 0; i < cluster->launch->warp_count; i++) {
       Warp *w = &cluster->blocks[b].warps[i];
-      if (!w->live) continue;
-      sim_run_warp(w);
+      if (!cluster->launch->module->has_waves) sim_run_warp(w);
+      else if (i % 2 == 0) sim_run_wave(w);
       polled |= w->polled;
     }
   if (cluster->steps == steps) sim_report_deadlock(cluster);

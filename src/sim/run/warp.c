@@ -2,7 +2,8 @@
 //
 // Lanes that diverge form strands. The strand at the lowest address runs first, and strands that
 // meet are merged, so lanes come together again as early as they can. A strand that stalls or spins
-// lets the others run, as independent thread scheduling promises.
+// lets the others run, as independent thread scheduling promises. The lanes of a wave have no such
+// freedom: when its lowest strand rests, all do.
 #include <limits.h>
 
 #include "sim/check/overflow.h"
@@ -83,19 +84,47 @@ static uint32_t run_strand(Warp *w, Strand strand, int meeting, int *loops_left)
   }
 }
 
+static Strand take_strand(Warp *w, int index) {
+  Strand strand = w->strands[index];
+  w->strands[index] = w->strands[--w->strand_count];
+  return strand;
+}
+
+// The lowest address above `pc` at which any lanes are, or `limit` if that is lower.
+static int next_strand(const Warp *w, int pc, int limit) {
+  for (int i = 0; i < w->strand_count; i++)
+    if (w->strands[i].pc > pc) limit = min_int(limit, w->strands[i].pc);
+  return limit;
+}
+
+void sim_run_wave(Warp halves[2]) {
+  const Instruction *code = halves->cluster->launch->module->code.items;
+  int loops_left = LOOPS_PER_TURN;
+  halves[0].polled = halves[1].polled = false;
+  for (uint32_t resting = 0; !resting && (halves[0].live || halves[1].live);) {
+    int pc = next_strand(halves, -1, next_strand(halves + 1, -1, INT_MAX));
+    int meeting = next_strand(halves, pc, next_strand(halves + 1, pc, code[pc].next_joint));
+    for (Warp *w = halves; w < halves + 2; w++) {
+      w->present = 0;
+      for (int i = 0; i < w->strand_count; i++)
+        if (w->strands[i].pc == pc) w->present = take_strand(w, i).lanes;
+    }
+    for (Warp *w = halves; w < halves + 2; w++)
+      if (w->present) resting |= run_strand(w, (Strand){pc, w->present}, meeting, &loops_left);
+  }
+}
+
 void sim_run_warp(Warp *w) {
   int loops_left = LOOPS_PER_TURN;
   w->polled = false;
   for (uint32_t resting = 0;;) {
-    int next = -1, meeting = INT_MAX;
+    int next = -1;
     for (int i = 0; i < w->strand_count; i++)
       if (w->strands[i].lanes & ~resting && (next < 0 || w->strands[i].pc < w->strands[next].pc))
         next = i;
     if (next < 0) return;
-    Strand strand = w->strands[next];
-    w->strands[next] = w->strands[--w->strand_count];
-    for (int i = 0; i < w->strand_count; i++)
-      if (w->strands[i].pc > strand.pc) meeting = min_int(meeting, w->strands[i].pc);
+    Strand strand = take_strand(w, next);
+    int meeting = next_strand(w, strand.pc, INT_MAX);
     resting = (resting & ~strand.lanes) | run_strand(w, strand, meeting, &loops_left);
     // Lanes that loop for long keep the others waiting for them. Only spinning lets them pass.
     if (loops_left < 0 && !w->polled) return;
