@@ -373,6 +373,12 @@ def test_stores_of_equal_values_do_not_race():
     )
 
 
+@pytest.mark.parametrize("storer", [0, 127])
+def test_warps_may_all_load_what_one_of_them_updates(storer):
+    load = f"setp.eq.u32 %p0, %t, {storer}; ld.global.u32 %r0, [%out]; add.u32 %r0, %r0, 1;"
+    run(PRELUDE + load + "@%p0 st.global.u32 [%out], %r0;", "strict")
+
+
 def test_a_wrap_that_is_undone_is_no_overflow():
     offset = "add.s32 %r0, %t, 0x7FFFFFFF; sub.s32 %r0, %r0, 0x7FFFFFFF;"
     run(PRELUDE + offset + "mad.wide.s32 %d0, %r0, 4, %out; st.global.u32 [%d0], %t;", "strict")

@@ -23,6 +23,10 @@ static bool is_async(int agent_kind) { return agent_kind >= AGENT_BULK_READ; }
 static bool is_write(int kind) { return kind == ACCESS_WRITE || kind == ACCESS_ATOMIC; }
 static bool is_atomic(int kind) { return kind == ACCESS_ATOMIC || kind == ACCESS_ATOMIC_READ; }
 
+static const Instruction *instruction_of(const Trial *t, const Record *old) {
+  return &t->cluster->launch->module->code.items[old->pc];
+}
+
 static bool is_foreign(const Trial *t, const Record *old) {
   return t->memory == IN_GLOBAL && t->cluster->launch->eras[old->era].cluster != t->cluster->index;
 }
@@ -56,8 +60,7 @@ static Verdict judge(const Trial *t, const Record *old) {
   if (!is_async(t->record.agent_kind) || is_async(old->agent_kind) || t->memory != IN_SHARED ||
       clock[old->agent].fenced >= old->time)
     return ORDERED;
-  const Instruction *earlier = &t->cluster->launch->module->code.items[old->pc];
-  return earlier->is_self_fenced && !t->is_strict ? ORDERED : UNFENCED;
+  return instruction_of(t, old)->is_self_fenced && !t->is_strict ? ORDERED : UNFENCED;
 }
 
 static const char *remedy(const Trial *t, const Record *old, Verdict verdict) {
@@ -98,7 +101,7 @@ static void describe_race(const Trial *t, const Record *old, Verdict verdict, un
   sim_block_id(launch, is_foreign(t, old) ? launch->eras[old->era].cluster : t->cluster->index,
                old->rank, id);
   race->at = t->access->warp->at;
-  race->other = &launch->module->code.items[old->pc];
+  race->other = instruction_of(t, old);
   snprintf(race->text, sizeof race->text,
            "this %s of %s by warp %d is not %s after the %s at %s by warp %d of block (%u, %u, %u) "
            "(%s on line %d of the %s)\n  hint: %s",
@@ -153,14 +156,28 @@ static bool changes(const Visit *visit, unsigned units) {
   return false;
 }
 
+// Several warps may load one element for an update in place that only one of them stores. Returns
+// the load, if this is such a store. Should another warp's load come later, `report_read` sees it.
+static const Instruction *load_being_updated(const Trial *t, const Record *records,
+                                             uint32_t count) {
+  if (t->memory != IN_GLOBAL || t->record.kind != ACCESS_WRITE) return NULL;
+  for (const Record *old = records; old < records + count; old++)
+    if (old->kind == ACCESS_READ && old->agent == t->record.agent && !is_foreign(t, old) &&
+        old->units & t->record.units)
+      return instruction_of(t, old);
+  return NULL;
+}
+
 static bool check_records(Trial *t, Record *records, uint32_t count) {
   const Record *new = &t->record, *culprit = NULL;
   unsigned unordered = 0, covered = 0;
   bool is_ordered = true;
+  const Instruction *repeated = load_being_updated(t, records, count);
   for (Record *old = records; old < records + count; old++) {
     unsigned common = old->units & new->units;
     if (!common || !conflicts(old, new)) continue;
-    Verdict verdict = judge(t, old);
+    Verdict verdict =
+        instruction_of(t, old) == repeated && !is_foreign(t, old) ? ORDERED : judge(t, old);
     is_ordered &= verdict == ORDERED;
     if (verdict == ORDERED) {
       if (old->kind == ACCESS_WRITE) covered |= common;

@@ -337,12 +337,17 @@ static int read_kernel(Translation *t, int line) {
   return line;
 }
 
-// Only shared memory that the launch sizes: using any other variable is unsupported.
+// Shared memory that the launch sizes, or global zeros. Using any other variable is unsupported.
 static void read_variable(Translation *t) {
   LlvmReader *r = t->r;
-  const char *name = llvm_word(r);
-  if (strstr(r->next, " external ") && strstr(r->next, " addrspace(3) "))
-    *map_slot(r->ctx, &r->variables, name, strlen(name)) = "shared";
+  const char *name = llvm_word(r), *bytes = strstr(r->next, " x i8] zeroinitializer"), *own = NULL;
+  if (strstr(r->next, " external ") && strstr(r->next, " addrspace(3) ")) own = "shared";
+  if (bytes && strstr(r->next, " addrspace(1) ")) {
+    own = format_string(r->ctx, "variable%d", r->line);
+    text_printf(&t->head, ".global .align %d .b8 %s[%d];\n", (int)llvm_field(bytes, "align ", 1),
+                own, (int)llvm_field(r->next, "[", 0));
+  }
+  *map_slot(r->ctx, &r->variables, name, strlen(name)) = (void *)own;
 }
 
 static void split_lines(Translation *t, const char *text, size_t length) {
