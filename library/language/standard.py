@@ -43,6 +43,24 @@ def swizzle2d(i, j, size_i, size_j, size_g):
     return top + inside % height, inside // height
 
 
+@kiln.jit
+def _square_and_multiply(base, exponent):
+    power = tl.full((), 1, base.dtype)
+    if exponent < 0:
+        return tl.where(tl.abs(base) == 1, tl.where(exponent & 1 == 1, base, power), 0)
+    while exponent != 0:
+        power = tl.where(exponent & 1 == 1, power * base, power)
+        exponent = exponent >> 1
+        base = base * tl.where(exponent != 0, base, 1)
+    return power
+
+
+@kiln.jit
+def _integer_power(base, exponent):
+    """With a negative exponent, the result is rounded toward zero."""
+    return tl.map_elementwise(_square_and_multiply, base, exponent)
+
+
 # Shapes.
 
 

@@ -133,6 +133,23 @@ Value *hand_on(Kernel *kernel, Value *value, Node *to) {
   return earlier;
 }
 
+bool lacks_depth(const Type *matrix, int dim) {
+  int bytes = matrix->shape.extent[dim] * element_bytes(matrix);
+  return bytes % DEPTH_BYTES && 2 * bytes > DEPTH_BYTES;
+}
+
+Value *build_whole_depth(Builder *b, Value *tile, int dim) {
+  Shape shape = tile->type->shape;
+  int depth = shape.extent[dim];
+  if (!lacks_depth(tile->type, dim)) return tile;
+  shape.extent[dim] = round_up(depth, DEPTH_BYTES / element_bytes(tile->type));
+  const Type *type = with_shape(b->kernel, tile->type, &shape, tile->type->layout);
+  Value *k = build_coordinate(b, type, dim);
+  Value *is_real = build_binary(b, OP_LT, k, build_number(b, k->type, depth));
+  Value *resized = build_unary(b, OP_RESIZE, type, tile);
+  return build_select(b, is_real, resized, build_bits(b, type, 0));
+}
+
 Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial) {
   Region *body = region(loop, 0);
   Value *state = add_argument(kernel, body, initial->type);

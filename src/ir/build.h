@@ -39,6 +39,12 @@ Value *build_slot(Builder *b, Value *buffer, Value *index);
 // Each element's coordinate along `dim`, as i32 in the shape and layout (if any) of `like`.
 Value *build_coordinate(Builder *b, const Type *like, int dim);
 
+enum { DEPTH_BYTES = 32 }; // of K in one matrix instruction, whatever the type
+// Does K, along `dim`, end within an instruction that its padding would fill?
+bool lacks_depth(const Type *matrix, int dim);
+// The tile with zeros in that padding, and counted in.
+Value *build_whole_depth(Builder *b, Value *tile, int dim);
+
 void move_node(Builder *b, Node *node);
 // Makes a value the next result of `to` instead, so that its users need not change. Returns the new
 // value that takes its old place.

@@ -58,6 +58,19 @@ bool tensor_map_form(const Type *whole, TensorMapForm *form) {
          !storage.padding_count && fit_box(descriptor, form);
 }
 
+const Type *choose_map_type(Kernel *kernel, Scalar element, const Shape *block) {
+  if (!chip_has(kernel->chip, FEATURE_TMA) || element == SCALAR_I1) return NULL;
+  Dims dims = dims_of(block);
+  int bits = scalar_bits(element);
+  for (int swizzle = widest_swizzle(&dims, bits);; swizzle = swizzle > 32 ? swizzle / 2 : 0) {
+    SharedLayout shared = swizzled_shared_layout(&dims, bits, swizzle, false);
+    Type draft = {.kind = TYPE_DESCRIPTOR, .element = element, .shape = *block, .shared = &shared};
+    TensorMapForm form;
+    if (tensor_map_form(&draft, &form)) return intern_type(kernel, draft);
+    if (!swizzle) return NULL;
+  }
+}
+
 bool im2col_form(const Type *descriptor, int rank, TensorMapForm *form) {
   enum { MAX_PIXELS = 1024 };
   const Shape *block = &descriptor->shape;

@@ -11,5 +11,7 @@ Type block_part(const Type *type, SharedLayout *storage);
 bool tensor_map_form(const Type *whole, TensorMapForm *form);
 // Likewise for a block of pixels by channels, from images of this rank. A box has all the pixels.
 bool im2col_form(const Type *descriptor, int rank, TensorMapForm *form);
+// The descriptor with the widest swizzle for this block; NULL if the copy engine cannot move it.
+const Type *choose_map_type(Kernel *kernel, Scalar element, const Shape *block);
 
 #endif

@@ -56,8 +56,12 @@ static Object *tensor_power(Evaluator *ev, Object *x, Object *y) {
   }
   // The product has the shape and type that the power should have.
   Object *like = tensor_binary(ev, OPERATOR_MUL, x, y);
-  if (!is_float(like->type))
-    REJECT(ev, "an integer tensor's exponent must be a compile-time integer that is not negative");
+  if (!is_float(like->type)) {
+    if (!is_tensor(y)) REJECT(ev, "an integer tensor needs an exponent that is not negative");
+    Object *element = dtype_object(ev, like->type->element);
+    Object *base = cast_tensor(ev, x, element);
+    return call_named(ev, "language._integer_power", OBJECTS(base, y));
+  }
   Object *working = dtype_object(ev, like->type->element == SCALAR_F64 ? SCALAR_F64 : SCALAR_F32);
   Object *base = cast_tensor(ev, x, working), *exponent = cast_tensor(ev, y, working);
   Object *power = call_named(ev, "language.extra.libdevice.pow", OBJECTS(base, exponent));

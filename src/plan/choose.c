@@ -38,7 +38,7 @@ typedef struct {
   Edges *edges;
   LIST(Proposal) heap;
   int proposals;
-  Map demanded, combined_bits;
+  Map demanded, shape_uses;
   // By a tile's number of index bits, and by bit: the reductions that combine that bit alone.
   int exchanges[MAX_INDEX_BITS + 1][MAX_INDEX_BITS];
 } Chooser;
@@ -117,11 +117,48 @@ static void settle(Chooser *c, const Node *node, const Layout *wish) {
   demand_operands(c, node, own);
 }
 
-// The bits that some reduction or scan combines in tiles of this shape.
-static uint32_t *combined_bits(Chooser *c, const Shape *shape) {
-  void **slot = map_slot(c->kernel->ctx, &c->combined_bits, shape, sizeof *shape);
-  if (!*slot) *slot = NEW(c->kernel->ctx, uint32_t);
+// What the kernel does with the index bits of tiles of one shape.
+typedef struct {
+  uint32_t combined; // by a reduction or scan
+  uint32_t split;
+} ShapeUses;
+
+static ShapeUses *uses_of(Chooser *c, const Shape *shape) {
+  void **slot = map_slot(c->kernel->ctx, &c->shape_uses, shape, sizeof *shape);
+  if (!*slot) *slot = NEW(c->kernel->ctx, ShapeUses);
   return *slot;
+}
+
+// Follows the bit that is split back through the rearrangements that brought it last.
+static void note_split(Chooser *c, const Node *split) {
+  uint32_t bit = 1;
+  for (const Node *node = split; node; node = operand(node, 0)->node) {
+    if (node->op == OP_PERMUTE) {
+      Dims dims = dims_of(&operand(node, 0)->type->shape);
+      uint32_t moved = bit;
+      for (bit = 1; permute_index(&dims, node->attributes.list, bit) != moved;) bit <<= 1;
+    } else if (node->op == OP_SPLIT) {
+      bit <<= node != split;
+    } else if (node->op != OP_RESHAPE && node->op != OP_RESIZE) {
+      return;
+    }
+    uses_of(c, &operand(node, 0)->type->shape)->split |= bit;
+  }
+}
+
+// A split is free in registers, so its bit trades places with the last register that can go.
+static Layout favour_splits(Layout layout, uint32_t split) {
+  Bases *registers = &layout.level[LEVEL_REGISTER];
+  int spare = registers->count - 1;
+  for (Bases *bases = layout.level + LEVEL_WARP; bases > registers; bases--)
+    for (int i = bases->count - 1; i >= 0; i--) {
+      while (spare >= 0 && registers->basis[spare] & split) spare--;
+      if (spare < 0 || !(bases->basis[i] & split)) continue;
+      uint32_t bit = bases->basis[i];
+      bases->basis[i] = registers->basis[spare];
+      registers->basis[spare] = bit;
+    }
+  return layout;
 }
 
 // In a network of exchanges, such as a sort, they cost more than the accesses. So the bits that are
@@ -144,12 +181,19 @@ static void favour_exchanges(const Chooser *c, Layout *layout) {
 }
 
 static const Layout *own_wish(Chooser *c, const Node *node, const Value *tile) {
-  uint32_t undivided = *combined_bits(c, &tile->type->shape);
+  const ShapeUses *uses = uses_of(c, &tile->type->shape);
+  uint32_t undivided = uses->combined;
   Layout layout;
   if (node && is_tile_access(node)) layout = coalesced_layout(c->kernel, node, c->facts, undivided);
   else if (made_by(tile, OP_BUFFER_LOAD))
     layout = buffer_order_layout(c->kernel, tile->node, undivided);
   else layout = row_major_layout(c->kernel, defining_region(tile), tile->type, undivided);
+  Layout splittable = favour_splits(layout, uses->split);
+  if (!node || !is_tile_access(node) ||
+      access_cost(node, c->facts, &splittable) <=
+          access_cost(node, c->facts, &layout) +
+              conversion_cost(&layout, &splittable, accessed_bytes(node)))
+    layout = splittable;
   favour_exchanges(c, &layout);
   return intern_layout(c->kernel, &layout);
 }
@@ -227,11 +271,12 @@ static void survey(Chooser *c, Node *node) {
     const Value *target = passed_to(node, i);
     if (target) PUSH(ctx, c->edges[target->id].sources, operand(node, i));
   }
+  if (node->op == OP_SPLIT) note_split(c, node);
   if (node->op == OP_REDUCE || node->op == OP_SCAN) {
     const Shape *shape = &operand(node, 0)->type->shape;
     Dims dims = dims_of(shape);
     uint32_t axis = dim_mask(&dims, node->attributes.axis);
-    *combined_bits(c, shape) |= axis;
+    uses_of(c, shape)->combined |= axis;
     if (is_power_of_two(axis)) c->exchanges[index_bits(&dims)][log2_floor(axis)]++;
   }
 }

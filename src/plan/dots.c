@@ -9,8 +9,6 @@
 #include "plan/steps.h"
 #include "plan/streams.h"
 
-enum { DEPTH_BYTES = 32 }; // of one matrix instruction, whatever the type
-
 typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP, UNIT_WAVE } Unit;
 enum { FEEDS_DOT = 1, FED_BY_DOT = 2 }; // through a left operand
 
@@ -74,18 +72,6 @@ static Unit choose_unit(const Kernel *kernel, const Node *dot, const Type *left)
       dims.bits[1] >= 3 && warps_at(kernel, dot->parent) >= 4 && is_precise_enough)
     return UNIT_GROUP;
   return chip_has(kernel->chip, FEATURE_WARP_MMA) ? UNIT_WARP : UNIT_SCALAR;
-}
-
-// Padding along K must count as zero, up to a whole number of instructions.
-static Value *with_whole_depth(Builder *b, Value *tile, int dim) {
-  Shape shape = tile->type->shape;
-  int depth = shape.extent[dim];
-  shape.extent[dim] = round_up(depth, DEPTH_BYTES / element_bytes(tile->type));
-  if (shape.extent[dim] == depth) return tile;
-  const Type *type = with_shape(b->kernel, tile->type, &shape, NULL);
-  Value *k = build_coordinate(b, type, dim);
-  return build_select(b, build_binary(b, OP_LT, k, build_number(b, k->type, depth)),
-                      build_unary(b, OP_RESIZE, type, tile), build_bits(b, type, 0));
 }
 
 // A chain keeps whole rows in each warp, so that one result feeds the next dot in place.
@@ -272,7 +258,7 @@ static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit un
   Layout layout = accumulator_layout(&tiling, &dims);
   int k_width = choose_k_width(d, dot, x);
   for (int side = 0; side < 2; side++) {
-    x[side] = with_whole_depth(b, x[side], dims.rank - 1 - side);
+    x[side] = build_whole_depth(b, x[side], dims.rank - 1 - side);
     x[side] = unit == UNIT_GROUP  ? group_operand(d, b, x[side], &tiling, side)
               : unit == UNIT_WAVE ? wave_operand(d, b, dot, x[side], &tiling, side)
                                   : in_operand_layout(b, x[side], &tiling, side, k_width);

@@ -8,6 +8,7 @@
 #include "analysis/access.h"
 #include "analysis/alias.h"
 #include "base/bits.h"
+#include "ir/tensor_map.h"
 #include "plan/costs.h"
 #include "plan/polynomial.h"
 #include "plan/premises.h"
@@ -153,11 +154,25 @@ static bool is_checkable(Finder *f, const Box *box) {
   return true;
 }
 
+static Shape matrix_shape(const Box *box) {
+  const Shape *tile = &result(box->load, 0)->type->shape;
+  return (Shape){2, {tile->extent[1 - box->fast_dim], tile->extent[box->fast_dim]}};
+}
+
+// Can the copy engine write the tile in swizzled rows, which the matrix units read?
+static bool lands_swizzled(Kernel *kernel, const Box *box) {
+  const Type *tile = result(box->load, 0)->type;
+  if (tile->shape.rank != 2) return false;
+  Shape matrix = matrix_shape(box);
+  const Type *descriptor = choose_map_type(kernel, tile->element, &matrix);
+  TensorMapForm form;
+  return descriptor && tensor_map_form(descriptor, &form) && form.swizzle_bytes;
+}
+
 static bool find_box(Finder *f, Node *load, Box *box) {
   Value *pointer = operand(load, 0), *mask = operand(load, 1), *other = operand(load, 2);
-  const Type *type = result(load, 0)->type;
   *box = (Box){.load = load, .fast_dim = fastest_dim(pointer, f->facts), .rank = 2};
-  if (has_effects(load) || shape_is_padded(&type->shape) || !matrix_swizzle(type, box->fast_dim) ||
+  if (has_effects(load) || !lands_swizzled(f->kernel, box) ||
       (other && !(made_by(other, OP_CONST) && other->node->attributes.number == 0)) ||
       may_overwrite(&f->footprint, pointer))
     return false;
@@ -208,15 +223,14 @@ static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
 static void load_box(Kernel *kernel, const Box *box, const Parameter *parameter, Values operands) {
   Builder b = builder_before(kernel, box->load);
   const Type *type = result(box->load, 0)->type;
-  Shape matrix = {2, {type->shape.extent[1 - box->fast_dim], type->shape.extent[box->fast_dim]}};
+  Shape matrix = matrix_shape(box);
   Shape block = {.rank = box->rank};
   for (int d = 0; d < box->rank; d++)
     block.extent[d] = d < box->rank - 2 ? 1 : matrix.extent[d - (box->rank - 2)];
   const Type *loaded = with_shape(kernel, type, &block, NULL);
-  Type descriptor = *staging_type(kernel, loaded, box->rank - 1);
-  descriptor.kind = TYPE_DESCRIPTOR;
   PUSH(kernel->ctx, kernel->record.parameters, *parameter);
-  operands.items[0] = add_argument(kernel, kernel->body, intern_type(kernel, descriptor));
+  operands.items[0] =
+      add_argument(kernel, kernel->body, choose_map_type(kernel, type->element, &block));
   Value *tile = build_value(&b, OP_DESCRIPTOR_LOAD, loaded, NULL, operands.count, operands.items);
   tile = build_unary(&b, OP_RESHAPE, with_shape(kernel, type, &matrix, NULL), tile);
   static const int swapped[] = {1, 0};

@@ -7,6 +7,7 @@ import kiln
 import kiln.language as tl
 import numpy as np
 import pytest
+from language.snippets import check
 
 
 @kiln.jit
@@ -363,3 +364,10 @@ def test_powers_of_a_float_tile(exponent):
     expected = x.astype(np.float64) ** exponent
     kernel[(1,)](x, exponent)
     np.testing.assert_allclose(x, expected, rtol=2e-6)
+
+
+def test_integer_powers_at_run_time():
+    x = np.array([-3, -1, 0, 1, 2, 7], np.int32)
+    for n in (0, 1, 10):
+        check("x**n, 2**n", (x**n, np.int32(2**n)), x=x, n=np.int32(n))
+    check("x**n", np.array([0, -1, 0, 1, 0, 0], np.int32), x=x, n=np.int32(-3))

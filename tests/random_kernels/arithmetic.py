@@ -18,7 +18,7 @@ def integer_arithmetic(p):
     divisor = p.choice([f"({y} & 63 | 1)", 2, 3, 8, 100])
     forms = [f"{x} {op} {y}" for op in "+-*&|^"] + [f"{y} - {x}", f"~{x}", f"-{x}", f"{x} ** 3"]
     forms += [f"{x} // {divisor}", f"{x} % {divisor}", f"{x} << ({y} & 7)", f"{x} >> ({y} & 7)"]
-    forms += [f"tl.abs({x})"]
+    forms += [f"tl.abs({x})", f"{x} ** ({y} & 7)"]
     if isinstance(y, Value):
         forms += [f"tl.minimum({x}, {y})", f"tl.maximum({x}, {y})"]
     p.define(p.choice(forms), x.shape, x.dtype)

@@ -20,6 +20,10 @@ void check_product_shapes(Evaluator *ev, const Shape *a, const Shape *b, const S
 Object *register_product(Evaluator *ev, const Call *call, Op op, Value *a, Value *b) {
   Value *acc = laid_out_argument(ev, call, ACC);
   check_product_shapes(ev, &a->type->shape, &b->type->shape, &acc->type->shape);
+  if (op == OP_WARP_MMA) {
+    a = build_whole_depth(ev->b, a, acc->type->shape.rank - 1);
+    b = build_whole_depth(ev->b, b, acc->type->shape.rank - 2);
+  }
   Value *sum = build_value(ev->b, op, acc->type, NULL, OPERANDS(a, b, acc));
   return tensor_object(ev, sum, call->args[ACC]);
 }
@@ -110,10 +114,30 @@ static Object *warpgroup_mma_wait(Evaluator *ev, const Call *call) {
 
 static Value *value_of(Object *x) { return is_tensor(x) ? x->value : x->items[0]->value; }
 
+// A buffer's padding may be another view's data, so the zeros go into a copy.
+static Value *with_whole_depth(Evaluator *ev, Value *matrix, int side) {
+  Builder b = *ev->b;
+  b.reason = "K is no whole number of matrix instructions, so zeros must follow it";
+  if (!is_buffer(matrix)) return build_whole_depth(&b, matrix, !side);
+  const Type *open = with_shape(ev->kernel, matrix->type, &matrix->type->shape, NULL);
+  Value *tile = build_whole_depth(&b, build_unary(&b, OP_BUFFER_LOAD, open, matrix), !side);
+  Dims dims = dims_of(&open->shape);
+  int swizzle = min_int(element_bytes(open) << dims.bits[!side], 128);
+  SharedLayout layout = swizzled_shared_layout(&dims, element_bits(open), swizzle, side == B);
+  Value *copy =
+      build_allocate(&b, buffer_type(ev->kernel, open->element, &tile->type->shape, &layout));
+  build_node(&b, OP_BUFFER_STORE, OPERANDS(copy, tile));
+  return copy;
+}
+
 static Object *start_product(Evaluator *ev, Object *a, Object *b, Object *acc, Value *use_acc) {
-  Node *product =
-      build_node(ev->b, OP_GROUP_MMA, OPERANDS(value_of(a), value_of(b), acc->value, use_acc));
-  return tensor_object(ev, add_result(ev->kernel, product, acc->type), acc);
+  Value *x[] = {value_of(a), value_of(b)};
+  bool is_copied = lacks_depth(x[B]->type, 0);
+  for (int side = A; is_copied && side <= B; side++) x[side] = with_whole_depth(ev, x[side], side);
+  if (is_copied) add_remark(ev->kernel, ev->b->at, "copied, to fill K up with zeros");
+  Node *product = build_node(ev->b, OP_GROUP_MMA, OPERANDS(x[A], x[B], acc->value, use_acc));
+  acc = tensor_object(ev, add_result(ev->kernel, product, acc->type), acc);
+  return is_copied ? finish(ev, acc) : acc; // the next trip of a loop reuses the copies
 }
 
 // The tensor cores add products of fp8 in less than fp32. So each `depth` of K is summed apart.

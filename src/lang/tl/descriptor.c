@@ -17,20 +17,6 @@ static void check_block(Evaluator *ev, Scalar element, const Shape *block) {
            ALIGNMENT_BYTES, row_bytes);
 }
 
-// The type of a tensor map for this block, or NULL if the copy engine cannot move it.
-static const Type *choose_map_type(Evaluator *ev, Scalar element, const Shape *block) {
-  if (!chip_has(ev->kernel->chip, FEATURE_TMA) || element == SCALAR_I1) return NULL;
-  Dims dims = dims_of(block);
-  int bits = scalar_bits(element);
-  for (int swizzle = widest_swizzle(&dims, bits);; swizzle = swizzle > 32 ? swizzle / 2 : 0) {
-    SharedLayout shared = swizzled_shared_layout(&dims, bits, swizzle, false);
-    Type draft = {.kind = TYPE_DESCRIPTOR, .element = element, .shape = *block, .shared = &shared};
-    TensorMapForm form;
-    if (tensor_map_form(&draft, &form)) return intern_type(ev->kernel, draft);
-    if (!swizzle) return NULL;
-  }
-}
-
 static const Type *named_map_type(Evaluator *ev, Scalar element, const Shape *block,
                                   Object *layout) {
   require_features(ev->kernel, ev->b->at, FEATURE_TMA, "a tensor descriptor with a layout");
@@ -57,7 +43,8 @@ static const Type *named_map_type(Evaluator *ev, Scalar element, const Shape *bl
 static const Type *map_type(Evaluator *ev, Scalar element, const Shape *block, Object *layout) {
   check_block(ev, element, block);
   if (layout) return named_map_type(ev, element, block, layout);
-  return block->rank == 2 && block->extent[0] == 1 ? NULL : choose_map_type(ev, element, block);
+  return block->rank == 2 && block->extent[0] == 1 ? NULL
+                                                   : choose_map_type(ev->kernel, element, block);
 }
 
 typedef struct {
@@ -199,7 +186,7 @@ static const Type *stored_map_type(Evaluator *ev, const Call *call, int block_in
   const Object *dtype = type_argument(ev, call, block_index + 1);
   if (!dtype->type || is_pointer(dtype)) reject_argument(ev, call, block_index + 1, "a dtype");
   check_block(ev, dtype->type->element, &block);
-  const Type *type = choose_map_type(ev, dtype->type->element, &block);
+  const Type *type = choose_map_type(ev->kernel, dtype->type->element, &block);
   if (!type) REJECT(ev, "no tensor map has the block %s", shape_text(ev->ctx, &block));
   return type;
 }

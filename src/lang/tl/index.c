@@ -91,13 +91,19 @@ static Object *offset_by(Evaluator *ev, Object *x, int offset) {
   return tensor_binary(ev, OPERATOR_ADD, x, integer_object(ev, offset));
 }
 
+// The coordinate bits that number a slice's elements, or -1 unless all other bits are fixed.
+static int slice_bits(int start, int step, int count) {
+  if (step < 0 || !is_power_of_two((uint64_t)step)) return -1;
+  int varying = (padded_extent(count) - 1) * step;
+  return varying & start ? -1 : varying;
+}
+
 static Object *slice_axis(Evaluator *ev, Object *x, int axis, int start, int step, int count) {
   int whole = padded_extent(extent_of(x, axis));
   if (count == 1) step = 1;
-  uint32_t kept = (uint32_t)(padded_extent(count) - 1) * (uint32_t)step;
-  uint32_t fixed = (uint32_t)(whole - 1) & ~kept;
-  bool fixes_bits = step > 0 && is_power_of_two((uint64_t)step) && !(kept & (uint32_t)start);
-  if (!fixes_bits || !fits_in_registers(ev, x, axis, fixed)) {
+  int kept = slice_bits(start, step, count);
+  uint32_t fixed = (uint32_t)((whole - 1) & ~kept);
+  if (kept < 0 || !fits_in_registers(ev, x, axis, fixed)) {
     Object *position = coordinate_tensor(ev, resized_type(ev, x, axis, count), axis);
     position = tensor_binary(ev, OPERATOR_MUL, position, integer_object(ev, step));
     return gather_tensor(ev, x, offset_by(ev, position, start), axis);
@@ -200,7 +206,12 @@ Object *tensor_item(Evaluator *ev, Object *x, Object *index) {
 // Spreads `part` along the axis to `extent`, so that its element i lies at start + i * step.
 static Object *spread_axis(Evaluator *ev, Object *part, int axis, int extent, int start, int step) {
   int count = extent_of(part, axis);
-  if (step == 1 && start % padded_extent(count) == 0) return resize_tensor(ev, part, axis, extent);
+  if (slice_bits(start, step, count) >= 0) {
+    Shape repeated = divide_axis(ev, part, axis, 2, (int[]){count, step});
+    Shape merged = with_extent(shape_of(part), axis, count * step);
+    part = broadcast_to_shape(ev, insert_axis(ev, part, axis + 1), &repeated);
+    return resize_tensor(ev, reshape_tensor(ev, part, &merged), axis, extent);
+  }
   Object *position = coordinate_tensor(ev, resized_type(ev, part, axis, extent), axis);
   position = tensor_binary(ev, OPERATOR_FLOOR_DIV, offset_by(ev, position, -start),
                            integer_object(ev, step));
@@ -214,6 +225,11 @@ static Object *both(Evaluator *ev, Object *a, Object *b) {
 }
 
 static Object *lies_in_slice(Evaluator *ev, Object *position, int start, int step, int count) {
+  int varying = slice_bits(start, step, count);
+  if (varying >= 0 && count == padded_extent(count)) { // a test of bits folds for each register
+    Object *fixed = tensor_binary(ev, OPERATOR_AND, position, integer_object(ev, ~varying));
+    return tensor_binary(ev, OPERATOR_EQ, fixed, integer_object(ev, start));
+  }
   int stride = step < 0 ? -step : step, lowest = min_int(start, start + (count - 1) * step);
   Object *zero = integer_object(ev, 0), *distance = offset_by(ev, position, -lowest);
   Object *inside = tensor_binary(ev, OPERATOR_GE, distance, zero);
