@@ -10,6 +10,7 @@ the listings. It needs Triton, whose wheel has NVIDIA's disassembler, and for gf
 
 import argparse
 import importlib.util
+import os
 import re
 import shutil
 import subprocess
@@ -17,7 +18,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from signatures import KERNELS, source_of
+from signatures import KERNELS, compiled_as_launched, source_of
 
 SIDES = {"triton": [sys.executable], "kiln": [sys.executable, "-m", "kiln"]}
 
@@ -94,7 +95,11 @@ def compile_into(folder, side, target, names):
         options = {"num_warps": KERNELS[name][1], "num_stages": 2 if is_amd else 3}
         path = binary_path(folder, side, name)
         try:
-            kernel = triton.compile(source_of(name), chip, options)
+            if side == "kiln":
+                kernel = compiled_as_launched(name, **options)
+            else:  # as Triton's launcher specialises for tensors under 2 GiB
+                source = source_of(name, [["tt.pointer_range", 32]] if is_amd else [])
+                kernel = triton.compile(source, chip, options)
         except triton.OutOfResources:
             path.unlink(missing_ok=True)
             continue
@@ -113,7 +118,11 @@ def print_row(title, *sides):
 def compare(folder, target, names):
     for side, python in SIDES.items():
         words = ["--as", side, "--target", target, "--keep", folder, *names]
-        subprocess.run([*python, __file__, *words], check=True)
+        subprocess.run(
+            [*python, __file__, *words],
+            check=True,
+            env=os.environ | {"KILN_DEVICE": "sim", "KILN_TARGET": target},
+        )
     print(f"| {target} | {' | '.join(KINDS)} | registers |\n" + "|---" * (len(KINDS) + 2) + "|")
     for name in names:
         paths, whole, loop = [binary_path(folder, side, name) for side in SIDES], [], []

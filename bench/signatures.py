@@ -6,7 +6,8 @@ from pathlib import Path
 YARDSTICK = Path(__file__).with_name("yardstick")
 
 F16, BF16, F32, N = "*fp16:16", "*bf16:16", "*fp32:16", "i32:16"
-TILES = [f"tensordesc<fp16[{block}]>" for block in ("128,64", "256,64", "128,256")]
+BLOCKS = [[128, 64], [256, 64], [128, 256]]
+TILES = [f"tensordesc<fp16[{rows},{columns}]>" for rows, columns in BLOCKS]
 # name, with a variant after a slash: the signature's items, and the warps
 KERNELS = {
     "axpy": ([F32, F32, F32, "fp32", N, 1024], 4),
@@ -32,7 +33,7 @@ def function_name(name):
     return name.partition("/")[0]
 
 
-def source_of(name):
+def source_of(name, pointer_promises=()):
     """For whichever compiler `import triton` gives."""
     import triton
 
@@ -47,6 +48,22 @@ def source_of(name):
         if isinstance(item, str):
             signature[parameter], _, divisor = item.partition(":")
             promises[index,] = [["tt.divisibility", 16]] if divisor else []
+            promises[index,] += pointer_promises if item.startswith("*") else []
         else:
             signature[parameter], constants[parameter] = "constexpr", item
     return triton.compiler.ASTSource(function, signature, constants, promises)
+
+
+def compiled_as_launched(name, **options):
+    """Kiln's kernel with the premises that a launch checks, for the chip in KILN_TARGET."""
+    import ml_dtypes
+    import numpy as np
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    dtypes = {F16: np.float16, BF16: ml_dtypes.bfloat16, F32: np.float32, "*i32:16": np.int32}
+    values = {item: np.zeros(16, dtype) for item, dtype in dtypes.items()}
+    values |= {N: 4096, "i32": 781, "fp32": 0.5}
+    for tile, block in zip(TILES, BLOCKS, strict=True):
+        values[tile] = TensorDescriptor.from_tensor(np.zeros((256, 256), np.float16), block)
+    arguments = [values.get(item, item) for item in KERNELS[name][0]]
+    return source_of(name).fn.warmup(*arguments, grid=(1,), **options)

@@ -24,6 +24,7 @@ typedef enum {
   FEATURE_BF16_ARITHMETIC = 1 << 14,
   FEATURE_DEPENDENT_LAUNCH = 1 << 15,
   FEATURE_DIRECTED_ROUNDING = 1 << 16, // an instruction may round otherwise than to nearest
+  FEATURE_NEAR_ACCESS = 1 << 17,       // addresses of a scalar base and 32 bits, masked by range
 } Feature;
 
 typedef struct {

@@ -13,7 +13,7 @@ static void address_run(Lowering *l, const Node *node, int first, Transfer *tran
   const Value *pointer = operand(node, 0);
   transfer->address = terms_of(l, pointer)[first];
   if (!(node->attributes.flags & FLAG_NEAR_BASE) || !made_by(pointer, OP_OFFSET) ||
-      !is_uniform(operand(pointer->node, 0)))
+      !is_uniform(operand(pointer->node, 0)) || term_bits(operand(pointer->node, 1)->type) != 32)
     return;
   int size = element_bytes(pointee_type(l->kernel, pointer->type));
   transfer->base = term_of(l, operand(pointer->node, 0));

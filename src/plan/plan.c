@@ -22,6 +22,7 @@ static const Step steps[] = {
     {"warps", trim_warps, false},
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},
+    {"bases", assume_near_bases, false},
     {"order", start_longest_programs_first, false}, // premises are about the programs as written
     {"repeats", thin_loads, false},
     {"stacking", stack_loads, false},
@@ -30,6 +31,7 @@ static const Step steps[] = {
     {"dead code", drop_dead_code, true},
     {"layouts", assign_layouts, true},
     {"clean-up", clean_up, true}, // the conversions that turned out to change nothing
+    {"reloads", reload_conversions, false},
     {"early loads", load_a_trip_early, false},
     {"waits", delay_waits, false},
     {"producer", split_producer, false}, // releases buffers at the waits

@@ -162,6 +162,10 @@ int assume_at_least(Premises *premises, const Value *value, int64_t least) {
   return limited(premises, term_of(premises, value), (Interval){least, INT64_MAX});
 }
 
+void assume_within(Premises *premises, const Value *value, Interval limits) {
+  limited(premises, term_of(premises, value), limits);
+}
+
 void assume_multiple(Premises *premises, int parameter, int unit) {
   int x = add_term(premises, FORMULA_INPUT, FIRST_PARAMETER_INPUT + parameter, 0, ANY_NUMBER);
   int divisor = between(premises, unit, unit);

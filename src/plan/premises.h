@@ -21,6 +21,7 @@ Knowledge launch_knowledge(Premises *premises, const Value *value);
 // Makes it a premise that nothing wraps on the way to the value, which must be known, and that it
 // is at least `least`. Returns its term.
 int assume_at_least(Premises *premises, const Value *value, int64_t least);
+void assume_within(Premises *premises, const Value *value, Interval limits);
 // Makes it a premise that a parameter, by its number, is a multiple of `unit`.
 void assume_multiple(Premises *premises, int parameter, int unit);
 // Are there more terms than a launcher takes?

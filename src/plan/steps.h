@@ -17,6 +17,8 @@ void assume_signs(Kernel *kernel);
 void start_longest_programs_first(Kernel *kernel);
 // Loads each element once where neighbours share an address.
 void thin_loads(Kernel *kernel);
+// Makes it a premise that accesses stay near their scalar pointers, on chips that gain by it.
+void assume_near_bases(Kernel *kernel);
 // Turns loads of a dot's operands through pointers into loads through derived tensor maps.
 void derive_windows(Kernel *kernel);
 // Makes one load of the blocks of a descriptor that the kernel concatenates.
@@ -29,6 +31,8 @@ void stage_accesses(Kernel *kernel);
 void select_dots(Kernel *kernel);
 // Gives every open tile a layout, and converts where two choices meet.
 void assign_layouts(Kernel *kernel);
+// Reads a buffer again where the tile that came from it would change its layout.
+void reload_conversions(Kernel *kernel);
 // Makes the loads that remain beside a product fetch the next trip's tile.
 void load_a_trip_early(Kernel *kernel);
 // Waits for each warpgroup product as late as possible.
