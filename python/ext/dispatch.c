@@ -157,15 +157,23 @@ static PyObject *find_kernel(Call *call) {
                              call->only_compiles ? Py_True : Py_False);
 }
 
-// `used_global_vals` maps (name, id) to (value, scope). Python looks closer at any that was
-// rebound.
+// `home` is a module's dict or a closure's cell.
+static bool is_still_bound(const State *state, PyObject *home, PyObject *name, PyObject *value) {
+  if (PyDict_Check(home)) return PyDict_GetItem(home, name) == value;
+  PyObject *contents = PyObject_GetAttr(home, state->names.cell_contents);
+  if (!contents) PyErr_Clear();
+  Py_XDECREF(contents);
+  return contents == value;
+}
+
+// `used_global_vals` maps (name, id) to (value, home). Python looks closer at any that was rebound.
 static bool check_globals(Call *call) {
   PyObject *used = hold_attribute(call, call->jit, call->state->names.used_global_vals);
   if (!used) return false;
   PyObject *place, *record;
   for (Py_ssize_t cursor = 0; PyDict_Next(used, &cursor, &place, &record);) {
-    PyObject *now = PyDict_GetItem(PyTuple_GetItem(record, 1), PyTuple_GetItem(place, 0));
-    if (now != PyTuple_GetItem(record, 0))
+    if (!is_still_bound(call->state, PyTuple_GetItem(record, 1), PyTuple_GetItem(place, 0),
+                        PyTuple_GetItem(record, 0)))
       return hold(call, PyObject_CallMethod(call->jit, "_check_globals", NULL)) != NULL;
   }
   return true;

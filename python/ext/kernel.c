@@ -53,11 +53,11 @@ static PyObject *list_uses(const KilnKernel *kernel) {
 PyObject *py_describe(PyObject *module, PyObject *bytes) {
   const KilnKernel *kernel = kernel_from_bytes(PyModule_GetState(module), bytes);
   if (!kernel) return NULL;
-  PyObject *facts =
-      Py_BuildValue("{ss ss sz sN sN si si si si}", "name", kernel->name, "code", kernel->code,
-                    "ir", kernel->ir, "remarks", list_remarks(kernel), "uses", list_uses(kernel),
-                    "threads", kernel->threads, "shared", kernel->shared_bytes, "scratch_bytes",
-                    kernel->scratch_bytes, "scratch_alignment", kernel->scratch_alignment);
+  PyObject *facts = Py_BuildValue(
+      "{ss ss sz sN sN si si si si}", "name", kernel->name, "code", kernel->code, "ir", kernel->ir,
+      "remarks", list_remarks(kernel), "uses", list_uses(kernel), "threads", kernel->threads,
+      "shared", kernel->shared_bytes, "global_scratch_size", kernel->scratch_bytes,
+      "global_scratch_align", kernel->scratch_alignment);
   kiln_kernel_free(kernel);
   return facts;
 }

@@ -23,6 +23,7 @@
   X(base)                                                                                          \
   X(block_shape)                                                                                   \
   X(calls)                                                                                         \
+  X(cell_contents)                                                                                 \
   X(data_ptr)                                                                                      \
   X(debug)                                                                                         \
   X(device_caches)                                                                                 \

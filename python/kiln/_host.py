@@ -90,7 +90,7 @@ class Host:
         is_gluon = self.has_kernel and kernel.is_gluon()
         self.language = "experimental.gluon.language" if is_gluon else "language"
         self.functions: dict[JITCallable, int] = {}
-        self.globals_read: dict[tuple[str, int], tuple[Any, dict[str, Any]]] = {}
+        self.globals_read: dict[tuple[str, int], tuple[Any, Any]] = {}
         self.exception: BaseException | None = None
 
     def __enter__(self) -> Host:
@@ -282,8 +282,9 @@ class Host:
                 f"Cannot access global variable {name} from within a kernel. Make it a constant "
                 f"with `{name} = tl.constexpr(...)`: an annotation is not enough"
             )
-        if scope is function.__globals__ and not isinstance(value, (ModuleType, JITCallable, type)):
-            self.globals_read[name, id(scope)] = (value, scope)
+        if not isinstance(value, (ModuleType, JITCallable, type)):
+            home = function.cells().get(name, scope)
+            self.globals_read[name, id(home)] = (value, home)
         return value
 
     def serve_call(

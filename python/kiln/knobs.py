@@ -137,6 +137,16 @@ class HookChain:
             call(*args, **kwargs)
 
 
+class CompileTimes:
+    """What `compilation.listener` is told, in microseconds. To Kiln it is all one stage."""
+
+    ir_initialization = store_results = 0
+
+    def __init__(self, total: int) -> None:
+        self.total = self.total_lowering = total
+        self.lowering_stages = [("code", total)]
+
+
 def _default_cache_dir() -> str:
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "kiln")
 

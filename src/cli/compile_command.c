@@ -46,7 +46,7 @@ static const KilnKernel *compile_for(const Request *request, const char *target,
   return kernel;
 }
 
-static void write_ptx(const Request *request) {
+static void write_code(const Request *request) {
   const char *code = compile_for(request, request->options.target, 0)->code;
   save_file(request->output, code, strlen(code));
 }
@@ -56,9 +56,9 @@ static void write_ir(const Request *request) {
   save_file(request->output, ir, strlen(ir));
 }
 
-static void write_cubin(const Request *request) {
+static void write_binary(const Request *request) {
   if (!request->output && isatty(STDOUT_FILENO))
-    quit(STATUS_USAGE, "a cubin is not text: name a file with -o");
+    quit(STATUS_USAGE, "a binary is not text: name a file with -o");
   const KilnBinary *binary;
   check(kiln_assemble(compile_for(request, request->options.target, 0), NULL, &binary));
   if (request->verbose) fputs(binary->log, stderr);
@@ -85,13 +85,14 @@ void compile_command(const Request *request) {
   static const struct {
     const char *name;
     void (*write)(const Request *request);
-  } forms[] = {{"ptx", write_ptx}, {"ir", write_ir}, {"cubin", write_cubin}, {"c", write_c}};
+  } forms[] = {{"ptx", write_code},     {"llir", write_code}, {"cubin", write_binary},
+               {"hsaco", write_binary}, {"ir", write_ir},     {"c", write_c}};
   for (int i = 0; i < COUNT_OF(forms); i++) {
     if (strcmp(forms[i].name, request->emit ? request->emit : "ptx") != 0) continue;
     forms[i].write(request);
     return;
   }
-  quit(STATUS_USAGE, "--emit takes ir, ptx, cubin or c, not \"%s\"", request->emit);
+  quit(STATUS_USAGE, "--emit takes ir, ptx, cubin, llir, hsaco or c, not \"%s\"", request->emit);
 }
 
 void inspect_command(const Request *request) {

@@ -251,16 +251,16 @@ static void put_source(Writer w, const char *header, const KilnKernel *const *ke
   fputs("  }\n  return CUDA_ERROR_INVALID_HANDLE;\n}\n", w.out);
 }
 
-static int target_version(const KilnKernel *kernel) {
+static KilnTarget target_of(const KilnKernel *kernel) {
   KilnTarget target;
   check(kiln_target(kernel->target, &target));
-  return target.version;
+  return target;
 }
 
 // A GPU takes the first cubin that it can run, which should be the newest.
 static int newest_first(const void *a, const void *b) {
-  return target_version(*(const KilnKernel *const *)b) -
-         target_version(*(const KilnKernel *const *)a);
+  return target_of(*(const KilnKernel *const *)b).version -
+         target_of(*(const KilnKernel *const *)a).version;
 }
 
 static bool is_identifier(const char *name) {
@@ -272,6 +272,11 @@ static bool is_identifier(const char *name) {
 void emit_c(const char *stem, const char *name, const KilnKernel **kernels, int count) {
   if (!is_identifier(name))
     quit(STATUS_USAGE, "\"%s\" is not a name in C: give one with --name", name);
+  for (int i = 0; i < count; i++)
+    if (strcmp(target_of(kernels[i]).vendor, "nvidia") != 0)
+      quit(STATUS_USAGE,
+           "--emit c writes for the CUDA driver, which cannot run %s: use --emit hsaco",
+           kernels[i]->target);
   qsort(kernels, (size_t)count, sizeof *kernels, newest_first);
   const char *header_path = format_text("%s.h", stem), *slash = strrchr(header_path, '/');
   Draft header, source;

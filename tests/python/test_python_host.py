@@ -240,3 +240,20 @@ def test_launches_leak_no_references():
             kernel[(1,)](out, (out, "text"), constant)
     gc.collect()
     assert [sys.getrefcount(it) for it in watched] == before
+
+
+def test_a_captured_constant_that_changes_is_noticed():
+    step = tl.constexpr(2)
+
+    @kiln.jit
+    def advance(x):
+        tl.store(x, tl.load(x) + step)
+
+    x = np.zeros(1, np.int32)
+    advance[(1,)](x)
+    step = tl.constexpr(2)
+    advance[(1,)](x)
+    step = tl.constexpr(3)
+    with pytest.raises(RuntimeError, match="step has changed"):
+        advance[(1,)](x)
+    assert x[0] == 4

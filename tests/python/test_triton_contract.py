@@ -80,4 +80,4 @@ def test_scratch_is_asked_for_each_block_of_a_cluster():
 
     x = np.zeros(64, np.float32)
     compiled = [kernel.warmup(x, grid=(1,), num_ctas=n, arch="sm90") for n in (1, 2)]
-    assert [it.metadata.scratch_bytes for it in compiled] == [128, 256]
+    assert [it.metadata.global_scratch_size for it in compiled] == [128, 256]

@@ -124,6 +124,7 @@ def test_a_wrong_program_is_shown_with_its_line(tmp_path):
         (["compile", *AXPY, "--emit"], "needs a value"),
         (["compile", *AXPY, "--emit", "llvm"], "llvm"),
         (["compile", *AXPY, "--emit", "c"], "-o"),
+        (["compile", *AXPY, "--emit", "c", "-o", "k", "--target", "gfx942"], "hsaco"),
         (["compile", *AXPY, "--target", "sm_35"], "sm_90"),
         (["compile", *AXPY, "--num-warps", 3], "power of 2"),
         (["compile", *AXPY, "--num-warps", "four"], "whole number"),

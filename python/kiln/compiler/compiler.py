@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 __all__ = ["ASTSource", "CompiledKernel", "GPUTarget", "LazyDict", "compile", "make_backend"]
 
-_FACTS = "name target backend_name warp_size threads shared scratch_bytes scratch_alignment"
+_FACTS = (
+    "name target backend_name warp_size threads shared global_scratch_size global_scratch_align"
+)
 KernelMetadata = namedtuple("KernelMetadata", [*_FACTS.split(), *OPTION_DEFAULTS])  # type: ignore[misc]
 
 
@@ -55,7 +57,7 @@ def compile(
     start = perf_counter()
     kernel = CompiledKernel(src, _translate(src, target, parsed), target, parsed, is_inductors)
     if knobs.compilation.listener:
-        times = SimpleNamespace(total=int((perf_counter() - start) * 1e6))
+        times = knobs.CompileTimes(int((perf_counter() - start) * 1e6))
         knobs.compilation.listener(
             src=src,
             metadata=kernel.metadata._asdict(),

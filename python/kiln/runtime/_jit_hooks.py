@@ -53,7 +53,7 @@ def announce(
 def _encode(value: Any) -> Any:
     if isinstance(value, dtype):
         return {"dtype": value.signature}
-    if isinstance(value, JITCallable):
+    if isinstance(value, (JITCallable, type)):
         return {"function": [value.__module__, value.__qualname__]}
     return {"bytes": value.hex()} if isinstance(value, bytes) else {"opaque": repr(value)}
 

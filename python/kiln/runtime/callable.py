@@ -35,7 +35,8 @@ class JITCallable:
         self.__globals__ = fn.__globals__
         self._fn_name = f"{fn.__module__}.{fn.__qualname__}"
         self.hash: str | None = None
-        self.used_global_vals: dict[tuple[str, int], tuple[Any, dict[str, Any]]] = {}
+        # What compiling has read: (name, id of its home) -> (value, its module's dict or its cell).
+        self.used_global_vals: dict[tuple[str, int], tuple[Any, Any]] = {}
 
     def _read_source(self) -> None:
         import inspect
@@ -80,14 +81,17 @@ class JITCallable:
 
         return ast.parse(self.src)
 
+    def cells(self) -> dict[str, Any]:
+        cells = getattr(self.fn, "__closure__", None)
+        return dict(zip(self.fn.__code__.co_freevars, cells)) if cells else {}
+
     def captured_variables(self) -> dict[str, Any]:
         captured = {}
-        if cells := getattr(self.fn, "__closure__", None):
-            for name, cell in zip(self.fn.__code__.co_freevars, cells):
-                try:
-                    captured[name] = cell.cell_contents
-                except ValueError:  # not assigned yet
-                    pass
+        for name, cell in self.cells().items():
+            try:
+                captured[name] = cell.cell_contents
+            except ValueError:  # not assigned yet
+                pass
         return captured
 
     def get_capture_scope(self) -> dict[str, Any]:

@@ -165,7 +165,7 @@ class JITFunction(JITCallable, KernelInterface):
 
     def _check_globals(self) -> None:
         for place, (old, scope) in list(self.used_global_vals.items()):
-            new = scope.get(place[0])
+            new = scope.get(place[0]) if isinstance(scope, dict) else scope.cell_contents
             if type(new) is not type(old) or repr(new) != repr(old) or new != old:
                 raise RuntimeError(
                     f"Global variable {place[0]} has changed since we compiled this kernel, "
