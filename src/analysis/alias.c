@@ -13,7 +13,7 @@ static Value *local_origin(Value *pointer) {
   return pointer;
 }
 
-static Value *origin(Value *pointer) {
+Value *pointer_origin(Value *pointer) {
   pointer = local_origin(pointer);
   const Node *maker = pointer->node ? pointer->node : pointer->region->owner;
   if (!maker || maker->op == OP_BITCAST || maker->op == OP_LOAD) return pointer;
@@ -21,11 +21,11 @@ static Value *origin(Value *pointer) {
   int slot = pointer->node ? pointer->index : pointer->index - 1;
   const Region *body = region(maker, 0);
   bool only_advances = local_origin(operand(body->last, slot)) == argument(body, 1 + slot);
-  return only_advances ? origin(operand(maker, 3 + slot)) : NULL;
+  return only_advances ? pointer_origin(operand(maker, 3 + slot)) : NULL;
 }
 
 static void add_origin(Context *ctx, Values *origins, Value *pointer) {
-  Value *found = origin(pointer);
+  Value *found = pointer_origin(pointer);
   for (int i = 0; i < origins->count; i++)
     if (origins->items[i] == found) return;
   PUSH(ctx, *origins, found);
@@ -44,7 +44,7 @@ void add_to_footprint(Context *ctx, Footprint *footprint, const Node *node) {
 }
 
 static bool may_meet(const Values *origins, Value *pointer) {
-  const Value *own = origin(pointer);
+  const Value *own = pointer_origin(pointer);
   for (int i = 0; i < origins->count; i++)
     if (!own || !origins->items[i] || origins->items[i] == own) return true;
   return false;

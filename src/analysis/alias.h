@@ -1,11 +1,14 @@
 // alias.h: which accesses to global memory may touch the same bytes.
 //
-// Pointers that come from different arguments, or from different integers, count as apart. This is
-// only used to read ahead in a loop, where Triton assumes as much, and of all pointers.
+// Pointers that come from different arguments, or from different integers, count as apart. Where it
+// reads ahead in a loop Triton assumes as much, and of all pointers.
 #ifndef KILN_ANALYSIS_ALIAS_H
 #define KILN_ANALYSIS_ALIAS_H
 
 #include "ir/ir.h"
+
+// The argument or integer that a pointer or descriptor comes from, or NULL if it may be any.
+Value *pointer_origin(Value *pointer);
 
 // What some code does to global memory.
 typedef struct {
