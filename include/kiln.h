@@ -302,7 +302,8 @@ typedef struct {
   void *base;
   int rank;
   int64_t shape[KILN_MAX_RANK], strides[KILN_MAX_RANK]; // in elements, outermost first
-  bool pads_nan; // reads outside the shape give NaN, not zero
+  bool pads_nan;       // reads outside the shape give NaN, not zero
+  bool rounds_to_tf32; // reads of fp32 are rounded; only a tensor map can do that
   // For im2col only: the step along each dimension, and how far the walk over an image starts from
   // its first pixel and ends from its last, along each dimension between the batch and the
   // channels.

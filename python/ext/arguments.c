@@ -116,6 +116,10 @@ static bool read_descriptor(Arguments *arguments, PyObject *value, PyObject *nam
   descriptor->pads_nan =
       PyUnicode_Check(padding) && PyUnicode_CompareWithASCIIString(padding, "nan") == 0;
   Py_DECREF(padding);
+  PyObject *rounds = PyObject_GetAttr(value, state->names.round_f32_to_tf32);
+  if (!rounds) return false;
+  descriptor->rounds_to_tf32 = rounds == Py_True;
+  Py_DECREF(rounds);
   return read_image_walk(state, value, descriptor);
 }
 

@@ -37,6 +37,7 @@
   X(element_strides)                                                                               \
   X(pixel_box_lower_corner)                                                                        \
   X(pixel_box_upper_corner)                                                                        \
+  X(round_f32_to_tf32)                                                                             \
   X(padding)                                                                                       \
   X(runtime)                                                                                       \
   X(settings_key)                                                                                  \

@@ -46,6 +46,7 @@ enum {
   CUDA_MAP_F32,
   CUDA_MAP_F64,
   CUDA_MAP_BF16,
+  CUDA_MAP_TF32 = 11,
   CUDA_MAP_GAPPED_U4 = 14,
 };
 

@@ -63,6 +63,10 @@ static KilnError *descriptor_code(const KilnParameter *p, const KilnArgument *gi
   if (p->dim >= descriptor->rank)
     return new_error(KILN_ERROR_USAGE, "descriptor `%s` needs more dimensions than %d", p->name,
                      descriptor->rank);
+  if (p->kind == KILN_PARAMETER_PADS_NAN && descriptor->rounds_to_tf32)
+    return new_error(
+        KILN_ERROR_USAGE,
+        "descriptor `%s` cannot round to tf32: the copy engine does not move its blocks", p->name);
   int64_t extent = descriptor->shape[p->dim];
   if (p->kind == KILN_PARAMETER_EXTENT && (extent < 0 || extent > INT32_MAX))
     return new_error(KILN_ERROR_USAGE,

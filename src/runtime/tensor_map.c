@@ -39,6 +39,9 @@ static KilnError *check_form(const char *name, KilnScalar element, const KilnMap
                      descriptor->rank, form->rank);
   if ((uintptr_t)descriptor->base % GLOBAL_ALIGNMENT)
     return new_error(KILN_ERROR_USAGE, "the base of `%s` must be aligned to 16 bytes", name);
+  if (descriptor->rounds_to_tf32 && element != KILN_F32)
+    return new_error(KILN_ERROR_USAGE, "`%s` cannot round %s to tf32", name,
+                     kiln_scalar_name(element));
   if (descriptor->pads_nan && map_data_type(element) < CUDA_MAP_F16)
     return new_error(KILN_ERROR_USAGE, "`%s` cannot pad %s with NaN", name,
                      kiln_scalar_name(element));
@@ -117,7 +120,7 @@ KilnError *encode_descriptor(Device *device, const char *name, KilnScalar elemen
                              const KilnMapForm *form, const KilnDescriptor *descriptor, void *map) {
   TRY(check_form(name, element, form, descriptor));
   SimTensorMapArguments arguments = {
-      .data_type = map_data_type(element),
+      .data_type = descriptor->rounds_to_tf32 ? CUDA_MAP_TF32 : map_data_type(element),
       .rank = (unsigned)form->rank,
       .address = descriptor->base,
       .swizzle = form->swizzle_bytes == 128 ? CUDA_SWIZZLE_128 : form->swizzle_bytes / 32,

@@ -200,3 +200,20 @@ def test_descriptors_keep_the_extremes_of_halves(chip, rows, name, ufunc):
     descriptors = [TensorDescriptor.from_tensor(it, [rows, 64]) for it in (target, source)]
     kernel[(8 // rows, 3)](*descriptors, name)
     np.testing.assert_array_equal(target, expected)
+
+
+def test_the_copy_engine_rounds_to_tf32(monkeypatch):
+    @kiln.jit
+    def copy(source, target):
+        target.store([0, 0], source.load([0, 0]))
+
+    def launch(rows):
+        source = TensorDescriptor.from_tensor(x, [rows, 16], round_f32_to_tf32=True)
+        copy[(1,)](source, TensorDescriptor.from_tensor(y, [rows, 16]))
+
+    monkeypatch.setenv("KILN_TARGET", "sm_90")
+    x, y = aligned(1 + np.abs(random((8, 16)))), aligned(np.zeros((8, 16), np.float32))
+    launch(8)
+    np.testing.assert_array_equal(y, x.astype(np.float16))  # as many bits of fraction
+    with pytest.raises(ValueError, match="cannot round to tf32"):
+        launch(1)

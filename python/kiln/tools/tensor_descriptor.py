@@ -28,12 +28,14 @@ class TensorDescriptor:
         strides: Sequence[int],
         block_shape: Sequence[int],
         padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> None:
         self.base = base
         self.shape = shape
         self.strides = strides
         self.block_shape = block_shape
         self.padding = padding
+        self.round_f32_to_tf32 = bool(round_f32_to_tf32)
         self.__post_init__()
 
     def __post_init__(self) -> None:
@@ -71,10 +73,15 @@ class TensorDescriptor:
 
     @staticmethod
     def from_tensor(
-        tensor: Any, block_shape: Sequence[int], padding: str = "zero"
+        tensor: Any,
+        block_shape: Sequence[int],
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> TensorDescriptor:
         view = as_tensor(tensor)
-        return TensorDescriptor(tensor, view.shape, view.stride(), block_shape, padding)
+        return TensorDescriptor(
+            tensor, view.shape, view.stride(), block_shape, padding, round_f32_to_tf32
+        )
 
     def __repr__(self) -> str:
         return (

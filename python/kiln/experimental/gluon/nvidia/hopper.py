@@ -25,18 +25,25 @@ class TensorDescriptor(tensor_descriptor.TensorDescriptor):
         block_shape: Sequence[int],
         layout: NVMMASharedLayout,
         padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> None:
         if not isinstance(layout, NVMMASharedLayout):
             raise InvalidValue("the layout must be an NVMMASharedLayout")
         self.layout = layout
-        super().__init__(base, shape, strides, block_shape, padding)
+        super().__init__(base, shape, strides, block_shape, padding, round_f32_to_tf32)
 
     @staticmethod
     def from_tensor(  # type: ignore[override]
-        tensor: Any, block_shape: Sequence[int], layout: NVMMASharedLayout, padding: str = "zero"
+        tensor: Any,
+        block_shape: Sequence[int],
+        layout: NVMMASharedLayout,
+        padding: str = "zero",
+        round_f32_to_tf32: bool = False,
     ) -> TensorDescriptor:
         view = as_tensor(tensor)
-        return TensorDescriptor(tensor, view.shape, view.stride(), block_shape, layout, padding)
+        return TensorDescriptor(
+            tensor, view.shape, view.stride(), block_shape, layout, padding, round_f32_to_tf32
+        )
 
 
 class TensorDescriptorIm2Col(TensorDescriptor):
