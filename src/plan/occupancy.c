@@ -11,6 +11,7 @@ enum {
   RESERVED_SHARED_BYTES = 1024, // by the driver, for each block
   ROOMY_PRODUCER = 40,
   TIGHT_PRODUCER = 32,
+  TIGHTEST_PRODUCER = 24,       // only where the alternative is a consumer that spills
   PRODUCT_EXTRA_REGISTERS = 32, // the assembler wants any one product to fit before the trade
   COMFORTABLE_SPARE = 48,       // with which a trade gains nothing
 };
@@ -48,7 +49,8 @@ static Occupancy arrange(const Kernel *kernel, int blocks, int demand) {
       (blocks > 1 && (o.spare_registers >= COMFORTABLE_SPARE ||
                       resting < widest_product(kernel) + PRODUCT_EXTRA_REGISTERS)))
     return o;
-  for (int producer = ROOMY_PRODUCER; producer >= TIGHT_PRODUCER; producer -= REGISTER_UNIT) {
+  int tightest = blocks > 1 ? TIGHT_PRODUCER : TIGHTEST_PRODUCER;
+  for (int producer = ROOMY_PRODUCER; producer >= tightest; producer -= REGISTER_UNIT) {
     int spare = whole_units((resting * (groups + 1) - producer) / groups) - demand;
     if (spare <= o.spare_registers || (o.producer_registers && o.spare_registers >= 0)) continue;
     o.launch_registers = resting;

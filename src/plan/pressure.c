@@ -5,7 +5,8 @@
 
 #include "base/bits.h"
 
-enum { SCALAR_REGISTERS = 16 }; // counters, addresses and temporaries
+// The assembler keeps products out of the first 24 registers, and needs room to align them.
+enum { SCALAR_REGISTERS = 32 };
 
 typedef struct {
   int first, last;
@@ -50,11 +51,13 @@ static void define(Ranges *r, const Values *values, int position) {
   }
 }
 
-// A branch that passes the tile through unchanged needs no second copy of it.
+// A branch that passes the tile through unchanged needs no second copy of it, and the assembler can
+// do a reduction early.
 static void use(Ranges *r, const Value *tile, const Node *user) {
   const Node *owner = user->parent->owner;
   bool passes = user->op == OP_YIELD && owner && owner->op == OP_IF && !has_effects(owner);
   int until = r->of_node[passes ? owner->id : user->id].first;
+  if (user->op == OP_REDUCE) until = r->of_value[tile->id].first + 1;
   for (const Region *at = user->parent; at != defining_region(tile); at = at->owner->parent)
     if (is_loop(at->owner)) until = r->of_node[at->owner->id].last;
   r->of_value[tile->id].last = max_int(r->of_value[tile->id].last, until);

@@ -6,7 +6,7 @@
 // same order, and meet only at its barriers: `full` when a slot has landed, `empty` when it is
 // free.
 #include "analysis/alias.h"
-#include "plan/rings.h"
+#include "plan/extent.h"
 #include "plan/slice.h"
 #include "plan/steps.h"
 
@@ -17,8 +17,8 @@ typedef struct {
 typedef struct {
   Kernel *kernel;
   Supply supply;
-  Node *first, *last; // the roles take over this much of the kernel's body
-  Slice slice;        // the producer's part of it
+  Extent extent;
+  Slice slice; // the producer's part of it
   Occupancy occupancy;
   Map copies; // the channels' loads
   Map twins;  // each consumer node to the producer's copy of it
@@ -32,52 +32,12 @@ static bool is_supplied(const Split *s, const Node *node) {
   return map_get(&s->copies, &node, sizeof node);
 }
 
-static Node *outermost(Node *node) {
-  while (node->parent->owner) node = node->parent->owner;
-  return node;
-}
-
-static bool precedes(const Node *node, const Node *other) {
-  while (node && node != other) node = node->next;
-  return node;
-}
-
-static void cover(Split *s, Node *node) {
-  node = outermost(node);
-  if (!s->first || precedes(node, s->first)) s->first = node;
-  if (!s->last || precedes(s->last, node)) s->last = node;
-}
-
-static bool is_covered(const Split *s, const Value *value) {
-  const Node *maker = value->node;
-  return maker && !maker->parent->owner && precedes(s->first, maker) && precedes(maker, s->last);
-}
-
-// What follows the last ring's use runs after the roles, where it can have the rings' memory. Only
-// tiles and scalars can be handed on to it.
-static void find_extent(Split *s) {
-  EACH_CHANNEL(c, s) {
-    for (const Stream *stream = c->streams.items; stream < c->streams.items + c->streams.count;
-         stream++) {
-      cover(s, stream->buffer->node);
-      cover(s, stream->last_reader->op == OP_YIELD ? stream->copy : stream->last_reader);
-      *map_slot(s->kernel->ctx, &s->copies, &stream->copy, sizeof stream->copy) = s;
-    }
-  }
-  for (Node *node = s->last->next; node; node = next_nested(node, s->kernel->body))
-    for (int i = 0; i < node->operands.count; i++) {
-      const Value *used = operand(node, i);
-      bool is_pending = node->op == OP_GROUP_WAIT || made_by(used, OP_GROUP_MMA);
-      if (used && (used->type->kind != TYPE_TILE || is_pending) && is_covered(s, used))
-        cover(s, node);
-    }
-}
-
 static void find_slice(Split *s) {
-  s->slice = slice_from(s->kernel->ctx, s->first);
+  s->slice = slice_from(s->kernel->ctx, s->extent.first);
   EACH_CHANNEL(c, s) {
     for (int i = 0; i < c->streams.count; i++) {
       const Node *copy = c->streams.items[i].copy;
+      *map_slot(s->kernel->ctx, &s->copies, &copy, sizeof copy) = s;
       add_place_to_slice(&s->slice, copy);
       for (int j = 0; j < copy->operands.count; j++)
         if (j != 1) add_value_to_slice(&s->slice, operand(copy, j));
@@ -86,7 +46,7 @@ static void find_slice(Split *s) {
 }
 
 static bool is_used_by_consumer(const Split *s, const Value *descriptor) {
-  for (const Node *node = s->first; node; node = next_nested(node, s->kernel->body))
+  for (const Node *node = s->extent.first; node; node = next_nested(node, s->kernel->body))
     for (int i = 0; !is_supplied(s, node) && i < node->operands.count; i++)
       if (operand(node, i) == descriptor) return true;
   return false;
@@ -95,7 +55,7 @@ static bool is_used_by_consumer(const Split *s, const Value *descriptor) {
 static const char *why_not_split(const Split *s) {
   if (s->kernel->options.warps > MAX_CONSUMER_WARPS) return "no room is left for more warps";
   Footprint footprint = {0};
-  for (const Node *node = s->first; node != s->last->next; node = node->next)
+  for (const Node *node = s->extent.first; node != s->extent.last->next; node = node->next)
     add_to_footprint(s->kernel->ctx, &footprint, node);
   EACH_CHANNEL(c, s) {
     for (int i = 0; i < c->streams.count; i++)
@@ -118,11 +78,11 @@ static const char *why_not_split(const Split *s) {
 static const char *prepare_split(Split *s, Kernel *kernel, bool loops_only) {
   *s = (Split){.kernel = kernel, .supply = find_supply(kernel, loops_only)};
   if (!s->supply.loop) return NULL;
-  find_extent(s);
+  s->extent = find_extent(kernel, &s->supply);
   find_slice(s);
   const char *obstacle = why_not_split(s);
   if (obstacle) return obstacle;
-  int in_use = shared_demand(s->first, s->last);
+  int in_use = shared_demand(s->extent.first, s->extent.last);
   s->occupancy = choose_occupancy(kernel, in_use + wanted_ring_bytes(&s->supply));
   return size_rings(&s->supply, s->occupancy.shared_bytes - in_use)
              ? NULL
@@ -304,26 +264,10 @@ static void divide_work(Split *s, Region *consumer, Region *producer) {
   }
 }
 
-// Makes the consumer yield the values that the rest of the kernel uses.
-static void hand_on_results(Kernel *kernel, Node *roles) {
-  Region *consumer = region(roles, 0);
-  Copies results = {0};
-  for (Node *node = roles->next; node; node = next_nested(node, kernel->body))
-    for (Value **used = node->operands.items; used < node->operands.items + node->operands.count;
-         used++) {
-      if (!*used || defining_region(*used) != consumer) continue;
-      if (copy_of(&results, *used) == *used) {
-        PUSH(kernel->ctx, consumer->last->operands, *used);
-        set_copy(kernel, &results, *used, add_result(kernel, roles, (*used)->type));
-        copy_of(&results, *used)->name = (*used)->name;
-      }
-      *used = copy_of(&results, *used);
-    }
-}
-
 static Region *build_roles(Split *s) {
   Kernel *kernel = s->kernel;
-  Builder b = builder_before(kernel, s->first), after = builder_after(kernel, s->last);
+  Builder b = builder_before(kernel, s->extent.first),
+          after = builder_after(kernel, s->extent.last);
   for (int r = 0; r < s->supply.rings.count; r++) {
     Ring *ring = &s->supply.rings.items[r];
     for (int i = 0; i < ring->pattern.count; i++)
@@ -346,7 +290,7 @@ static Region *build_roles(Split *s) {
   divide_work(s, consumer, producer);
   tour_rings(s, consumer, producer);
   apply_replacements(kernel->body);
-  hand_on_results(kernel, roles);
+  hand_on_results(kernel, roles, 0);
   return consumer;
 }
 

@@ -22,6 +22,7 @@ typedef struct {
   Nodes releases; // of the slots that it reads
   Nodes late;     // what must follow the wait for the trip before
   Copies inside, after;
+  bool has_turns;
 } Skew;
 
 static bool is_release(const Node *node) {
@@ -38,6 +39,7 @@ static bool find_last_product(Skew *s, const int *uses) {
     s->wait = node;
   }
   if (s->wait == s->first_wait || !made_by(operand(s->wait, 0), OP_GROUP_MMA)) return false;
+  if (s->first_wait->attributes.number) return false; // a later product runs beside its users
   s->product = operand(s->wait, 0)->node;
   for (int slot = 0; slot < s->loop->results.count; slot++)
     if (operand(body->last, slot) == result(s->wait, 0)) s->state = argument(body, 1 + slot);
@@ -98,10 +100,10 @@ static void carry(Skew *s, Builder *inside, Builder *after, Value *value) {
   set_copy(s->kernel, &s->after, value, set_next_state(state, value));
 }
 
-// Issues the product of the trip before, if there was one, and makes `wait` give the sums. The
-// waits that follow leave one group pending, so the other arm must not.
-static void finish_product(const Skew *s, Node *issue_before, Node *wait, Copies *copies,
-                           Value *sums, Value *when) {
+// Issues the product of the trip before, if there was one, and makes `wait` give the sums. Returns
+// the branch that does so.
+static Node *finish_product(const Skew *s, Node *issue_before, Node *wait, Copies *copies,
+                            Value *sums, Value *when) {
   Kernel *kernel = s->kernel;
   Builder b = builder_before(kernel, issue_before);
   Value *addend = hand_on(kernel, sums, wait);
@@ -111,7 +113,6 @@ static void finish_product(const Skew *s, Node *issue_before, Node *wait, Copies
   product->operands.items[SUMS] = addend;
   build_node(&arm, OP_YIELD, OPERANDS(result(product, 0)));
   arm = builder_in(&b, add_region(kernel, branch));
-  if (issue_before != wait) build_node(&arm, OP_GROUP_WAIT, 0, NULL);
   build_node(&arm, OP_YIELD, OPERANDS(addend));
   PUSH(kernel->ctx, wait->operands, add_result(kernel, branch, addend->type));
   if (is_tile(operand(product, 0))) { // its registers must stay as they are until then
@@ -121,6 +122,7 @@ static void finish_product(const Skew *s, Node *issue_before, Node *wait, Copies
   b = builder_after(kernel, wait);
   for (int i = 0; i < s->releases.count; i++)
     clone_node(&b, s->releases.items[i], copies)->operands.items[1] = when;
+  return branch;
 }
 
 static void build_turn(Builder b, TurnPart part) {
@@ -128,13 +130,46 @@ static void build_turn(Builder b, TurnPart part) {
   build_node(&b, OP_TURN, 0, NULL)->attributes.mode = (int)part;
 }
 
-static void take_turns(const Skew *s) {
+static Node *first_product(const Skew *s) {
   Node *first = region(s->loop, 0)->first;
   while (first->op != OP_GROUP_MMA) first = first->next;
+  return first;
+}
+
+// A warpgroup that holds the turn must never wait for the other, so nothing in it may need a
+// barrier.
+static bool can_take_turns(const Skew *s) {
+  for (const Node *node = first_product(s); node != s->first_wait; node = node->next) {
+    bool is_plain = node->op == OP_GROUP_MMA || node->op == OP_MBARRIER_WAIT ||
+                    !node->operands.count || has_trait(node, ELEMENTWISE | REARRANGES | VIEW);
+    if (!is_plain) return false;
+    for (int i = 0; i < node->operands.count; i++)
+      if (is_buffer(operand(node, i)) &&
+          is_inside(defining_region(viewed_buffer(operand(node, i))), s->loop))
+        return false;
+  }
+  return true;
+}
+
+static void take_turns(const Skew *s) {
   build_turn(builder_before(s->kernel, s->loop), TURNS_OPEN);
-  build_turn(builder_before(s->kernel, first), TURN_TAKE);
-  build_turn(builder_before(s->kernel, s->first_wait), TURN_PASS);
+  build_turn(builder_before(s->kernel, first_product(s)), TURN_TAKE);
   build_turn(builder_after(s->kernel, s->loop), TURNS_CLOSE);
+}
+
+// Each arm waits for the trip's first product itself, since only one has a later group to leave.
+static void wait_in_arms(const Skew *s, Node *branch) {
+  Kernel *kernel = s->kernel;
+  for (int r = 0; r < 2; r++) {
+    Node *yield = region(branch, r)->last;
+    Builder b = builder_before(kernel, yield);
+    if (s->has_turns) build_turn(b, TURN_PASS);
+    Node *wait = clone_node(&b, s->first_wait, &(Copies){0});
+    wait->attributes.number = r == 0;
+    PUSH(kernel->ctx, yield->operands, result(wait, 0));
+  }
+  hand_on(kernel, result(s->first_wait, 0), branch);
+  remove_node(s->first_wait);
 }
 
 // The wait for the trip before stands where the product stood. The wait for the product's slot, a
@@ -152,12 +187,10 @@ static void skew_loop(Skew *s) {
   for (int i = 0; i < s->releases.count; i++)
     carry(s, &inside, &after, operand(s->releases.items[i], 0));
   body->last->operands.items[slot] = operand(s->product, SUMS);
-  for (Node *node = s->first_wait; node->op != OP_GROUP_MMA; node = node->next)
-    node->attributes.number += node->op == OP_GROUP_WAIT;
   if (s->product->previous->op == OP_MBARRIER_WAIT) move_node(&end, s->product->previous);
   Node *each_trip = build_node(&end, OP_GROUP_WAIT, 0, NULL);
   Node *at_end = build_node(&after, OP_GROUP_WAIT, 0, NULL);
-  finish_product(s, s->first_wait, each_trip, &s->inside, s->state, has_begun);
+  wait_in_arms(s, finish_product(s, s->first_wait, each_trip, &s->inside, s->state, has_begun));
   finish_product(s, at_end, at_end, &s->after, result(s->loop, slot), has_run);
   end = builder_before(kernel, body->last);
   for (int i = 0; i < s->late.count; i++) move_node(&end, s->late.items[i]);
@@ -175,15 +208,15 @@ void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy)
         !find_late_nodes(&s, uses))
       continue;
     const Value *left = operand(s.product, 0);
-    if ((is_tile(left) ? tile_registers(left->type) / 2 : 0) <= occupancy->spare_registers)
+    if ((is_tile(left) ? tile_registers(left->type) : 0) <= occupancy->spare_registers)
       PUSH(kernel->ctx, skews, s);
   }
   for (Skew *s = skews.items; s < skews.items + skews.count; s++) {
+    s->has_turns = occupancy->blocks == 1 && consumer->warps == TWO_GROUPS && can_take_turns(s);
     skew_loop(s);
-    bool has_turns = occupancy->blocks == 1 && consumer->warps == TWO_GROUPS;
-    if (has_turns) take_turns(s);
+    if (s->has_turns) take_turns(s);
     add_remark(kernel, s->product->at,
-               has_turns ? "runs beside the next trip's work, and the warpgroups take turns"
-                         : "runs beside the next trip's work");
+               s->has_turns ? "runs beside the next trip's work, and the warpgroups take turns"
+                            : "runs beside the next trip's work");
   }
 }

@@ -36,7 +36,8 @@ static bool is_incomplete(const Node *node) {
          (node->attributes.flags & FLAG_PLANNED) && made_by(destination(node), OP_ALLOCATE);
 }
 
-// At this point each wait is for one chain of products, and stands in their region.
+// Until the producer is split off, each wait is for one chain of products, and stands in their
+// region.
 static Node *wait_for(Node *product) {
   Node *node = product->next;
   for (; node->op != OP_GROUP_WAIT || operand(node, 0) != result(product, 0); node = node->next)
@@ -49,7 +50,7 @@ static void add_reader(Context *ctx, Stream *stream, Node *reader) {
   Node *outer = reader;
   while (outer->parent != stream->copy->parent) outer = outer->parent->owner;
   if (!stream->first_reader) stream->first_reader = outer;
-  if (outer->op == OP_GROUP_MMA) outer = wait_for(outer);
+  if (outer->op == OP_GROUP_MMA && stream->copy->op == OP_TMA_LOAD) outer = wait_for(outer);
   for (const Node *node = stream->last_reader; node; node = node->previous)
     if (node == outer) return;
   stream->last_reader = outer;

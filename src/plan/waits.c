@@ -3,7 +3,7 @@
 #include "plan/steps.h"
 #include "plan/streams.h"
 
-enum { PLENTY_OF_REGISTERS = 216, MOST_WARPS_WITH_PLENTY = 8 };
+enum { PLENTY_OF_REGISTERS = 232, MOST_WARPS_WITH_PLENTY = 8 };
 
 typedef struct {
   Kernel *kernel;

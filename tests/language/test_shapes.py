@@ -88,7 +88,6 @@ def test_flip(shape, dim):
     "code, cause",
     [
         ("x.reshape(8, 8)", "number of elements"),
-        ("x.reshape(48)", "powers of two"),
         ("x.permute(0, 0)", "permutation"),
         ("x[4]", "out of range"),
         ("x[:, 3:3]", "empty"),

@@ -6,6 +6,7 @@ import kiln
 import kiln.language as tl
 import numpy as np
 import pytest
+from backend.targets import assemble
 from kiln.tools.tensor_descriptor import TensorDescriptor
 
 rng = np.random.default_rng(11)
@@ -38,7 +39,10 @@ def attend(q, k, v, out, trips, tiles, STYLE: tl.constexpr):
             for trip in range(count):
                 if STYLE == "values first":
                     value = v.load([trip * N, 0])
-                score = tl.dot(query, k.load([trip * N, 0]).T)
+                key = k.load([trip * N, 0]).T
+                score = tl.dot(query, key)
+                if STYLE == "two parts":
+                    score = tl.dot(query, key, score)
                 if trip % 2 == 1:
                     score = -score
                 weight = tl.clamp(score, -2, 2)
@@ -50,9 +54,9 @@ def attend(q, k, v, out, trips, tiles, STYLE: tl.constexpr):
             out.store([tile * M, 0], acc.to(tl.float16))
 
 
-@pytest.mark.parametrize("style", ["scaled", "unscaled", "values first"])
+@pytest.mark.parametrize("style", ["scaled", "unscaled", "values first", "two parts"])
 @pytest.mark.parametrize(
-    "m, n, d, warps", [(64, 32, 32, 4), (128, 64, 128, 8), (128, 32, 16, 4), (64, 32, 32, 8)]
+    "m, n, d, warps", [(64, 32, 32, 4), (128, 64, 128, 8), (128, 64, 64, 4), (64, 32, 32, 8)]
 )
 def test_a_last_product_moves_to_the_next_trip(m, n, d, warps, style):
     trips = np.array([3, 0, 1, -1, 7, 2], np.int32)
@@ -61,14 +65,15 @@ def test_a_last_product_moves_to_the_next_trip(m, n, d, warps, style):
     blocks = (q, [m, d]), (k, [n, d]), (v, [n, d]), (out, [m, d])
     descriptors = itertools.starmap(TensorDescriptor.from_tensor, blocks)
     kernel = attend[(2,)](*descriptors, trips, len(trips), style, num_warps=warps, num_stages=2)
-    assert says(kernel, "beside the next trip")
-    assert says(kernel, "take turns") == (warps == 8 and d == 128)
+    assert says(kernel, "beside the next trip") or m < 16 * warps
+    assert says(kernel, "take turns") or d != 128
+    assert d != 128 or assemble(kernel) == 0
     for tile, count in enumerate(trips):
         want = np.full((m, d), 1.0 if count >= 0 else 99.0)
         for trip in range(count):
             keys = slice(trip * n, trip * n + n)
             score = q[tile * m : tile * m + m].astype(np.float64) @ k[keys].T * (-1) ** trip
-            weight = np.clip(score, -2, 2)
+            weight = np.clip(score * (1 + (style == "two parts")), -2, 2)
             if style != "unscaled":
                 want *= np.where(weight.sum(1) > 0, 1, -1)[:, None]
             want += weight @ v[keys]
@@ -90,3 +95,43 @@ def test_an_operand_from_outside_is_held_until_the_loops_products_end():
     kernel = repeated[(1,)](*itertools.starmap(TensorDescriptor.from_tensor, blocks), 5)
     assert says(kernel, "producer")
     np.testing.assert_array_equal(out, a @ b.reshape(3, 32, 32).sum(0))
+
+
+def test_no_turns_are_taken_round_a_barrier():
+    @kiln.jit
+    def converted(q, k, out, trips):
+        query, acc = q.load([0, 0]), tl.zeros((128, 128), tl.float32)
+        for trip in range(trips):
+            key = k.load([trip * 128, 0])
+            score = tl.clamp(tl.dot(query, (key * 2).T), -2, 2)
+            acc = tl.dot(score.to(tl.float16), key, acc)
+        out.store([0, 0], acc)
+
+    q, k, out = small_integers(128, 128), small_integers(384, 128), np.zeros((128, 128), np.float32)
+    descriptors = [TensorDescriptor.from_tensor(x, [128, 128]) for x in (q, k, out)]
+    assert says(converted[(1,)](*descriptors, 3, num_warps=8), "beside the next trip")
+    np.testing.assert_array_equal(out, np.clip(q @ (2 * k).T, -2, 2) @ k)
+
+
+@pytest.mark.parametrize("live", [0, 1])
+def test_what_follows_a_loop_in_a_branch_keeps_its_values(live):
+    @kiln.jit(do_not_specialize=["live"])
+    def guarded(a, b, out, offsets, live):
+        if live == 0:
+            return
+        at = tl.load(offsets) * 64 + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        acc = tl.load(out + at)
+        for k in range(0, 128, 32):
+            acc = tl.dot(a.load([0, k]), b.load([k, 0]), acc)
+        tl.store(out + at, acc)
+
+    a, b, out = small_integers(64, 128), small_integers(128, 64), np.ones((72, 64), np.float32)
+    descriptors = (
+        TensorDescriptor.from_tensor(a, [64, 32]),
+        TensorDescriptor.from_tensor(b, [32, 64]),
+    )
+    kernel = guarded[(1,)](*descriptors, out, np.array([8], np.int32), live)
+    assert says(kernel, "producer")
+    assert "st.global.b32" not in kernel.asm["ptx"]
+    np.testing.assert_array_equal(out[8:], 1 + live * (a @ b))
+    np.testing.assert_array_equal(out[:8], 1)

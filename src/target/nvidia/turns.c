@@ -17,10 +17,19 @@ static void check_barriers(Lowering *l, const Node *node, int groups) {
     fail_resources(l->ctx, node->at, "named barriers", 1 + roles + groups, NAMED_BARRIERS);
 }
 
+static void check_turn(Lowering *l, const Node *take) {
+  for (const Node *node = take->next; node && node->op != OP_TURN;
+       node = next_nested(node, take->parent))
+    if (node->op == OP_BARRIER && !(node->attributes.flags & FLAG_EACH_WARP))
+      fail(l->ctx, node->at,
+           "this needs a barrier, which a warpgroup cannot pass while it holds the turn");
+}
+
 void ptx_lower_turn(Lowering *l, const Node *node) {
   Thread *t = l->thread;
   int groups = l->role.warps / WARPGROUP_WARPS, part = node->attributes.mode;
   check_barriers(l, node, groups);
+  if (part == TURN_TAKE) check_turn(l, node);
   bool passes = part == TURNS_OPEN || part == TURN_PASS;
   Term *group = term_with(t, T_DIV, warp_number(l), WARPGROUP_WARPS);
   Term *owner = passes ? term_with(t, T_REM, term_with(t, T_ADD, group, 1), groups) : group;
