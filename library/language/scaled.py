@@ -1,4 +1,7 @@
-"""Products of microscaled matrices: the operands are widened and scaled, then multiplied."""
+"""Products of microscaled matrices.
+
+Where no instruction takes the scales, the operands are widened and scaled, then multiplied.
+"""
 
 import kiln
 import kiln.language as tl
@@ -77,6 +80,17 @@ def _apply_scale(x, scale, group, name, is_rhs, fast_math):
 
 
 @kiln.jit
+def _narrow(x, format, other_format, packed_along_rows):
+    """e2m1 stays packed beside its like, and else becomes e4m3, which holds all its values."""
+    if format == "e2m1" and other_format == "e2m1":
+        tl.static_assert(x.dtype == tl.uint8, "e2m1 must be packed two to a uint8")
+        return x
+    else:
+        decoded = _decode(x, format, packed_along_rows)
+        return decoded.to(tl.float8e4nv) if format == "e2m1" else decoded
+
+
+@kiln.jit
 def dot_scaled(
     lhs,
     lhs_scale,
@@ -95,6 +109,14 @@ def dot_scaled(
         (lhs_k_pack or lhs_format == "e2m1") and (rhs_k_pack or rhs_format == "e2m1"),
         "only e2m1 can be packed along another dimension than K",
     )
+    narrow: tl.constexpr = ("e2m1", "e4m3", "e5m2")
+    is_native: tl.constexpr = lhs_format in narrow and rhs_format in narrow and lhs_k_pack
+    if is_native and rhs_k_pack and lhs_scale is not None and rhs_scale is not None:
+        left = _narrow(lhs, lhs_format, rhs_format, True)
+        right = _narrow(rhs, rhs_format, lhs_format, False)
+        product = tl._dot_with_scales(left, right, acc, lhs_scale, rhs_scale)
+        if product is not None:
+            return product
     wide: tl.constexpr = tl.float16 if "fp16" in (lhs_format, rhs_format) else tl.bfloat16
     a = _decode(lhs, lhs_format, lhs_k_pack).to(wide)
     b = _decode(rhs, rhs_format, not rhs_k_pack).to(wide)

@@ -54,6 +54,35 @@ static PyObject *device_synchronize(DeviceObject *self, PyObject *handle) {
   Py_RETURN_NONE;
 }
 
+static PyObject *device_allocate(DeviceObject *self, PyObject *count) {
+  size_t size = PyLong_AsSize_t(count);
+  if (PyErr_Occurred()) return NULL;
+  void *memory;
+  KilnError *error = kiln_allocate(self->device, size, &memory);
+  if (error) return raise_kiln_error(PyType_GetModuleState(Py_TYPE((PyObject *)self)), error);
+  return PyLong_FromVoidPtr(memory);
+}
+
+static PyObject *device_release(DeviceObject *self, PyObject *address) {
+  void *memory = PyLong_AsVoidPtr(address);
+  if (PyErr_Occurred()) return NULL;
+  kiln_release(self->device, memory);
+  Py_RETURN_NONE;
+}
+
+static PyObject *device_copy(DeviceObject *self, PyObject *args) {
+  PyObject *target, *source;
+  Py_ssize_t size;
+  if (!PyArg_ParseTuple(args, "OOn", &target, &source, &size)) return NULL;
+  void *to = PyLong_AsVoidPtr(target), *from = PyLong_AsVoidPtr(source);
+  if (PyErr_Occurred()) return NULL;
+  PyThreadState *thread = PyEval_SaveThread();
+  KilnError *error = kiln_copy(self->device, to, from, (size_t)size);
+  PyEval_RestoreThread(thread);
+  if (error) return raise_kiln_error(PyType_GetModuleState(Py_TYPE((PyObject *)self)), error);
+  Py_RETURN_NONE;
+}
+
 static PyObject *device_encode_map(DeviceObject *self, PyObject *args) {
   static const KilnScalar by_bytes[9] = {
       [1] = KILN_U8, [2] = KILN_U16, [4] = KILN_U32, [8] = KILN_U64};
@@ -86,6 +115,9 @@ static void device_free(DeviceObject *self) {
 static PyMethodDef methods[] = {
     {"properties", (PyCFunction)device_properties, METH_NOARGS, NULL},
     {"synchronize", (PyCFunction)device_synchronize, METH_O, NULL},
+    {"allocate", (PyCFunction)device_allocate, METH_O, NULL},
+    {"release", (PyCFunction)device_release, METH_O, NULL},
+    {"copy", (PyCFunction)device_copy, METH_VARARGS, NULL},
     {"encode_map", (PyCFunction)device_encode_map, METH_VARARGS, NULL},
     {0},
 };

@@ -16,6 +16,7 @@ from .runtime import (
 )  # fmt: skip
 from .runtime._allocation import set_allocator
 from .runtime._async_compile import AsyncCompileMode, FutureKernel
+from .runtime.device_array import to_device
 from .runtime.jit import constexpr_function, jit
 from .runtime.storage import register_buffer
 
@@ -25,7 +26,7 @@ __all__ = [
     "TensorWrapper", "TritonError", "aggregate", "autotune", "backends", "cdiv", "compile",
     "compiler", "constexpr_function", "heuristics", "install", "jit", "knobs", "language",
     "must_use_result", "next_power_of_2", "register_buffer", "reinterpret", "runtime",
-    "set_allocator", "tools",
+    "set_allocator", "to_device", "tools",
 ]  # fmt: skip
 
 # Libraries read `__version__` to learn which of Triton's features they may use.

@@ -96,7 +96,8 @@ enum { VARIADIC = -1 };
   X(SCAN,      "scan",      VARIADIC, 0) /* likewise, inclusive, in one layout; FLAG_REVERSE */ \
   X(GATHER,    "gather",    2, 0) /* source, indices {axis}: the layout of the indices */ \
   X(HISTOGRAM, "histogram", 2, 0) /* values, mask?: the result has any layout */ \
-  X(DOT,       "dot",       3, OPEN) /* a, b, acc {mode: Precision, number: imprecise depth} */ \
+  /* a, b, acc {mode: Precision, number: imprecise depth}; then perhaps scales, as for TENSOR_MMA */ \
+  X(DOT,       "dot",       VARIADIC, OPEN) \
   \
   /* Tiles of one shape and layout, or scalars; {access}. A masked load without `other` gives 0. */ \
   X(LOAD,   "load",   3, READS_GLOBAL)  /* pointer, mask?, other? */ \
@@ -174,7 +175,8 @@ enum { VARIADIC = -1 };
   X(SCALAR_DOT, "scalar_dot", 3, 0) \
   /* a (M x K tile or buffer), b (K x N buffer), acc, use_acc?; commits a group. The result may */ \
   /* only go to another GROUP_MMA, through control flow, or to the wait. */ \
-  X(GROUP_MMA,  "group_mma",  4, READS_BUFFER | ASYNC_PROXY | IN_FLIGHT | ORDERED) \
+  /* Within `plan` it also stands for a TENSOR_MMA, and may then have two tiles of scales. */ \
+  X(GROUP_MMA,  "group_mma",  VARIADIC, READS_BUFFER | ASYNC_PROXY | IN_FLIGHT | ORDERED) \
   /* {mode: TurnPart}: the role's warpgroups run the code from TAKE to PASS one after the other */ \
   X(TURN,       "turn",       0, ORDERED) \
   /* x... {number: groups that may stay pending}: each x again, safe to use if its group is done */ \

@@ -29,7 +29,9 @@ static unsigned syncs_between(const Synchronizer *s, const Touch *first, const T
   if (first->mode != MODE_WRITE && second->mode != MODE_WRITE) return 0;
   unsigned syncs = (second->is_async ? SYNC_FENCE : 0) | (second->is_remote ? SYNC_CLUSTER : 0);
   if (first->by_leader && second->by_leader) return syncs;
-  return syncs | (first->owners && first->owners == second->owners ? SYNC_WARP : SYNC_BARRIER);
+  if (!first->owners || first->owners != second->owners) return syncs | SYNC_BARRIER;
+  // A warp reaches tensor memory as one.
+  return in_tensor_memory(result(first->place.allocation, 0)->type) ? syncs : syncs | SYNC_WARP;
 }
 
 // Has those of the `allowed` Syncs that `touch` needs inserted before the step `at`.

@@ -8,8 +8,9 @@
 #include "plan/costs.h"
 #include "plan/steps.h"
 #include "plan/streams.h"
+#include "plan/tensor_cores.h"
 
-typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP, UNIT_WAVE } Unit;
+typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP, UNIT_TENSOR_CORE, UNIT_WAVE } Unit;
 enum { FEEDS_DOT = 1, FED_BY_DOT = 2 }; // through a left operand
 
 // What a tile's elements come from, through ops that keep or only move them.
@@ -61,12 +62,15 @@ static int depth_of(const Node *dot) {
 static Unit choose_unit(const Kernel *kernel, const Node *dot, const Type *left) {
   Dims dims = dims_of(&result(dot, 0)->type->shape);
   int bits = element_bits(left);
+  if (dot->operands.count > 3) return UNIT_TENSOR_CORE; // only they take scales
   bool has_mfma = chip_has(kernel->chip, FEATURE_MFMA),
        takes_fp32 = has_mfma || dot->attributes.mode == PRECISION_TF32;
   bool has_instruction = is_float(left) ? bits < 32 || (bits == 32 && takes_fp32) : bits == 8;
   if (!has_instruction || 2 * depth_of(dot) * element_bytes(left) <= DEPTH_BYTES)
     return UNIT_SCALAR;
   if (has_mfma) return UNIT_WAVE;
+  if (can_hold(kernel, result(dot, 0)->type, HELD_SUM) && warps_at(kernel, dot->parent) >= 4)
+    return UNIT_TENSOR_CORE;
   bool is_precise_enough = !is_fp8(left) || dot->attributes.number > depth_of(dot);
   if (chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) && dims.rank == 2 && dims.bits[0] >= 6 &&
       dims.bits[1] >= 3 && warps_at(kernel, dot->parent) >= 4 && is_precise_enough)
@@ -112,13 +116,6 @@ static int choose_k_width(const Dots *d, const Node *dot, Value *const *x) {
   return width;
 }
 
-static Value *in_operand_layout(Builder *b, Value *tile, const MatrixTiling *tiling, int side,
-                                int k_width) {
-  Dims dims = dims_of(&tile->type->shape);
-  Layout layout = operand_layout(tiling, side, k_width, &dims);
-  return build_convert(b, tile, &layout);
-}
-
 static Value *transposed_view(Builder *b, Value *buffer) {
   const Type *type = buffer->type;
   Shape shape = {2, {type->shape.extent[1], type->shape.extent[0]}};
@@ -134,14 +131,20 @@ static Value *before_transposes(Value *tile, bool *is_transposed) {
   return tile;
 }
 
-// Warpgroups read swizzled rows; rows along M or N only of 16-bit elements.
-static bool group_can_read(const Type *type, int fast_dim, int depth_dim) {
-  return matrix_swizzle(type, fast_dim) && (fast_dim == depth_dim || element_bits(type) == 16);
+// Warpgroups read swizzled rows; rows along M or N only of 16-bit elements. Beside tensor memory
+// 8 bits will do, but not the pairs of 4 that a u8 stands for.
+static bool group_can_read(const Kernel *kernel, const Type *type, int fast_dim, int depth_dim) {
+  bool can_turn =
+      element_bits(type) == 16 || (chip_has(kernel->chip, FEATURE_TENSOR_MEMORY) &&
+                                   element_bits(type) == 8 && type->element != SCALAR_U8);
+  return matrix_swizzle(type, fast_dim) && (fast_dim == depth_dim || can_turn);
 }
 
 // The buffer that the tile was loaded from, if a warpgroup can read it there.
 static Value *staged_buffer(Builder *b, const Value *tile, int depth_dim) {
-  const Value *loaded = made_by(tile, OP_RESHAPE) ? operand(tile->node, 0) : tile;
+  const Value *loaded = tile;
+  while (made_by(loaded, OP_RESHAPE) || made_by(loaded, OP_BITCAST))
+    loaded = operand(loaded->node, 0);
   if (!made_by(loaded, OP_BUFFER_LOAD)) return NULL;
   Value *buffer = operand(loaded->node, 0);
   Dims dims = dims_of(&tile->type->shape);
@@ -151,7 +154,7 @@ static Value *staged_buffer(Builder *b, const Value *tile, int depth_dim) {
     for (int swizzle = matrix_swizzle(tile->type, fast_dim); swizzle >= DEPTH_BYTES; swizzle /= 2) {
       SharedLayout readable =
           swizzled_shared_layout(&dims, 8 * element_bytes(type), swizzle, fast_dim == 0);
-      if (group_can_read(tile->type, fast_dim, depth_dim) &&
+      if (group_can_read(b->kernel, tile->type, fast_dim, depth_dim) &&
           type->shared == intern_shared(b->kernel, &readable))
         return type == buffer->type ? buffer : build_unary(b, OP_BUFFER_VIEW, type, buffer);
     }
@@ -162,7 +165,7 @@ static Value *staged_buffer(Builder *b, const Value *tile, int depth_dim) {
 static Value *stored_buffer(Dots *d, Value *tile, int depth_dim, Span at) {
   bool has_facts = made_by(tile, OP_LOAD) && operand(tile->node, 0)->id < d->known_values;
   int fast_dim = has_facts ? fastest_dim(operand(tile->node, 0), d->facts) : 1;
-  if (!group_can_read(tile->type, fast_dim, depth_dim)) fast_dim = depth_dim;
+  if (!group_can_read(d->kernel, tile->type, fast_dim, depth_dim)) fast_dim = depth_dim;
   const Type *type = staging_type(d->kernel, tile->type, fast_dim);
   const void *key[] = {tile, type};
   void **slot = map_slot(d->kernel->ctx, &d->buffers, key, sizeof key);
@@ -176,15 +179,15 @@ static Value *stored_buffer(Dots *d, Value *tile, int depth_dim, Span at) {
   return *slot = buffer;
 }
 
-static Value *group_operand(Dots *d, Builder *b, Value *tile, const MatrixTiling *tiling,
-                            int side) {
+// `direct` is the layout in which the operand may come from registers, or NULL.
+static Value *group_operand(Dots *d, Builder *b, Value *tile, int side, const Layout *direct) {
   bool is_transposed;
   Value *source = before_transposes(tile, &is_transposed);
   int depth_dim = (1 - side) ^ is_transposed;
   Value *buffer = staged_buffer(b, source, depth_dim);
   bool is_computed = !made_by(source, OP_LOAD) && defining_region(source) == b->region;
-  if (!buffer && side == 0 && is_computed && (!is_transposed || is_unpacked(d, tile)))
-    return in_operand_layout(b, tile, tiling, 0, 4 / element_bytes(tile->type));
+  if (!buffer && direct && is_computed && (!is_transposed || is_unpacked(d, tile)))
+    return build_convert(b, tile, direct);
   if (!buffer) buffer = stored_buffer(d, source, depth_dim, b->at);
   return is_transposed ? transposed_view(b, buffer) : buffer;
 }
@@ -252,23 +255,53 @@ static Value *wave_operand(Dots *d, Builder *b, const Node *dot, Value *tile,
                      is_transposed ? transposed_view(b, buffer) : buffer);
 }
 
+static Value *build_group_product(Builder *b, Value **x, const Layout *layout,
+                                  const Values *scales) {
+  Value *use_sum = is_zero(x[2]) ? build_bits(b, scalar_type(b->kernel, SCALAR_I1), 0) : NULL;
+  x[2] = build_convert(b, x[2], layout);
+  Node *product = build_node(b, OP_GROUP_MMA, OPERANDS(x[0], x[1], x[2], use_sum));
+  for (int i = 0; i < scales->count; i++) PUSH(b->kernel->ctx, product->operands, scales->items[i]);
+  return build_unary(b, OP_GROUP_WAIT, x[2]->type, add_result(b->kernel, product, x[2]->type));
+}
+
 static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit unit, Value **x) {
   MatrixTiling tiling = choose_tiling(d, dot, unit);
   Dims dims = dims_of(&x[2]->type->shape);
   Layout layout = accumulator_layout(&tiling, &dims);
-  int k_width = choose_k_width(d, dot, x);
+  int k_width = unit == UNIT_GROUP ? 4 / element_bytes(x[0]->type) : choose_k_width(d, dot, x);
   for (int side = 0; side < 2; side++) {
     x[side] = build_whole_depth(b, x[side], dims.rank - 1 - side);
-    x[side] = unit == UNIT_GROUP  ? group_operand(d, b, x[side], &tiling, side)
-              : unit == UNIT_WAVE ? wave_operand(d, b, dot, x[side], &tiling, side)
-                                  : in_operand_layout(b, x[side], &tiling, side, k_width);
+    if (unit == UNIT_WAVE) {
+      x[side] = wave_operand(d, b, dot, x[side], &tiling, side);
+      continue;
+    }
+    Dims own = dims_of(&x[side]->type->shape);
+    Layout direct = operand_layout(&tiling, side, k_width, &own);
+    x[side] = unit == UNIT_GROUP ? group_operand(d, b, x[side], side, side ? NULL : &direct)
+                                 : build_convert(b, x[side], &direct);
   }
-  Value *use_sum = is_zero(x[2]) ? build_bits(b, scalar_type(b->kernel, SCALAR_I1), 0) : NULL;
+  if (unit == UNIT_GROUP) return build_group_product(b, x, &layout, &(Values){0});
   x[2] = build_convert(b, x[2], &layout);
-  if (unit != UNIT_GROUP) return build_value(b, OP_WARP_MMA, x[2]->type, NULL, 3, x);
-  Value *pending =
-      build_value(b, OP_GROUP_MMA, x[2]->type, NULL, OPERANDS(x[0], x[1], x[2], use_sum));
-  return build_unary(b, OP_GROUP_WAIT, pending->type, pending);
+  return build_value(b, OP_WARP_MMA, x[2]->type, NULL, 3, x);
+}
+
+static Value *build_tensor_core_product(Dots *d, Builder *b, const Node *dot, Value **x) {
+  int warps = warps_at(d->kernel, dot->parent);
+  bool keeps_rows = d->chained[dot->id];
+  for (int side = 0; side < 2; side++) {
+    x[side] = build_whole_depth(b, x[side], 1 - side);
+    bool is_held = side == 0 && can_hold(d->kernel, x[0]->type, HELD_FACTOR);
+    Layout direct = {0};
+    if (is_held) direct = held_layout(d->kernel, x[0]->type, HELD_FACTOR, warps, keeps_rows);
+    x[side] = group_operand(d, b, x[side], side, is_held ? &direct : NULL);
+  }
+  Values scales = {0};
+  for (int i = 3; i < dot->operands.count; i++) {
+    Layout layout = held_layout(d->kernel, operand(dot, i)->type, HELD_SCALES, warps, false);
+    PUSH(d->kernel->ctx, scales, build_convert(b, operand(dot, i), &layout));
+  }
+  Layout layout = held_layout(d->kernel, x[2]->type, HELD_SUM, warps, keeps_rows);
+  return build_group_product(b, x, &layout, &scales);
 }
 
 // Each thread takes a small square of results, which needs the fewest operands.
@@ -344,12 +377,13 @@ static void select_dot(Dots *d, Node *dot) {
       !(is_native_fp8(d->kernel, x[0]->type) && is_native_fp8(d->kernel, x[1]->type)))
     for (int side = 0; side < 2; side++) x[side] = cast_to(&b, x[side], SCALAR_F16);
   Unit unit = choose_unit(d->kernel, dot, x[0]->type);
-  bool sums_halves = (unit == UNIT_WARP || unit == UNIT_GROUP) && wanted == SCALAR_F16 &&
+  bool sums_halves = unit != UNIT_SCALAR && unit != UNIT_WAVE && wanted == SCALAR_F16 &&
                      x[0]->type->element == wanted;
   if (scalar_is_float(wanted) && scalar_bits(wanted) < 32 && !sums_halves)
     x[2] = cast_to(&b, x[2], SCALAR_F32);
-  Value *product = unit == UNIT_SCALAR ? build_scalar_product(&b, dot, x)
-                                       : build_matrix_product(d, &b, dot, unit, x);
+  Value *product = unit == UNIT_SCALAR        ? build_scalar_product(&b, dot, x)
+                   : unit == UNIT_TENSOR_CORE ? build_tensor_core_product(d, &b, dot, x)
+                                              : build_matrix_product(d, &b, dot, unit, x);
   replace_value(result(dot, 0), cast_to(&b, build_convert(&b, product, NULL), wanted));
   remove_node(dot);
 }

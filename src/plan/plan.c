@@ -39,6 +39,7 @@ static const Step steps[] = {
     {"prefetching", prefetch_copies, false},
     {"streams", finish_streams, false},
     {"dead code", drop_dead_code, false},
+    {"tensor memory", use_tensor_memory, false},
     {"zeroing", skip_zeroing, false},
 };
 

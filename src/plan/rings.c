@@ -2,7 +2,7 @@
 
 #include "base/bits.h"
 
-enum { MAX_DEPTH = 8, OUTER_DEPTH = 2 };
+enum { OUTER_DEPTH = 2 };
 
 static bool encloses(const Region *outer, const Region *inner) {
   while (inner != outer && inner->owner) inner = inner->owner->parent;
@@ -88,7 +88,7 @@ int wanted_ring_bytes(const Supply *supply) {
 // rest.
 static int depth_limit(const Ring *ring, int round) {
   if (ring->wanted_depth == 1) return round && ring->repeats ? OUTER_DEPTH : 1;
-  return round == 2 ? MAX_DEPTH : min_int(ring->wanted_depth, MAX_DEPTH);
+  return round == 2 ? MAX_RING_DEPTH : min_int(ring->wanted_depth, MAX_RING_DEPTH);
 }
 
 // The last ring goes first: its slots are held the longest, by products that end in the next trip.
@@ -101,7 +101,7 @@ bool size_rings(Supply *supply, int bytes) {
     if (bytes < 0) return false;
   }
   for (int round = 0; round < 3; round++)
-    for (int depth = 2; depth <= MAX_DEPTH; depth++)
+    for (int depth = 2; depth <= MAX_RING_DEPTH; depth++)
       for (Ring *ring = end; ring-- > first;) {
         if (ring->depth != depth - 1 || depth > depth_limit(ring, round) ||
             slot_bytes(ring) > bytes)

@@ -4,6 +4,8 @@
 
 #include "plan/streams.h"
 
+enum { MAX_RING_DEPTH = 8 };
+
 // Code that never runs at the same time shares a ring, if its tiles are alike.
 typedef struct {
   Streams pattern;

@@ -81,8 +81,8 @@ static bool *find_dot_feeders(Kernel *kernel) {
   bool *feeds = NEW_ARRAY(kernel->ctx, bool, kernel->value_count);
   Values pending = {0};
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    for (int side = 0; side < 2 && node->op == OP_DOT; side++)
-      PUSH(kernel->ctx, pending, operand(node, side));
+    for (int i = 0; node->op == OP_DOT && i < node->operands.count; i++)
+      if (i != 2) PUSH(kernel->ctx, pending, operand(node, i));
   while (pending.count) {
     const Value *tile = pending.items[--pending.count];
     if (feeds[tile->id]) continue;

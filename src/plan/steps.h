@@ -51,6 +51,8 @@ void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy)
 void prefetch_copies(Kernel *kernel);
 // Completes each remaining staged copy where it stands.
 void finish_streams(Kernel *kernel);
+// On chips with tensor memory, moves the products there: see tensor_cores.h.
+void use_tensor_memory(Kernel *kernel);
 // Lets the first product of a loop overwrite sums that start at zero.
 void skip_zeroing(Kernel *kernel);
 

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kiln
 import ml_dtypes
 import numpy as np
 import pytest
@@ -61,3 +62,11 @@ def test_each_barrier_and_fence_is_missed_when_deleted():
     )
     idle = [text for text, is_reported in verdicts if not is_reported]
     assert not [text for text in idle if text.startswith(("bar.sync", "wgmma.wait"))]
+
+
+@pytest.mark.parametrize("script", ["gemm.py", "gemm_mosaic.py"])
+def test_the_demo_runs_on_the_default_device(script, monkeypatch):
+    monkeypatch.delenv("KILN_DEVICE")  # a GPU, if there is one
+    monkeypatch.setenv("PYTHONPATH", str(Path(kiln.__file__).parents[1]))
+    command = [sys.executable, EXAMPLES / script, "300", "264", "328"]
+    assert "the result matches NumPy's" in subprocess.check_output(command, text=True)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/bits.h"
 #include "lang/tl/tables.h"
 #include "lang/tl/tensor.h"
 
@@ -186,7 +187,41 @@ static Object *dot(Evaluator *ev, const Call *call) {
   return reshape_tensor(ev, build_dot(ev, &attributes, a, b, acc), &shape);
 }
 
+// For `dot_scaled`: the product of fp8, or of e2m1 in pairs, if an instruction applies these scales
+// itself. Else None.
+static Object *dot_with_scales(Evaluator *ev, const Call *call) {
+  enum { SCALES = 3, MIN_ROWS = 128, MIN_COLUMNS = 16, MAX_SUMS = 128 * 256 };
+  Object *a = tensor_argument(ev, call, A), *b = tensor_argument(ev, call, B), *scales[2];
+  if (!chip_has(ev->kernel->chip, FEATURE_TENSOR_MEMORY) || warps_at(ev->kernel, ev->b->region) < 4)
+    return NULL;
+  Shape shape = product_shape(ev, shape_of(a), shape_of(b));
+  int bytes = shape_of(a)->extent[1];
+  bool fits = shape.rank == 2 && !shape_is_padded(&shape) && !shape_is_padded(shape_of(a)) &&
+              shape.extent[0] >= MIN_ROWS && shape.extent[1] >= MIN_COLUMNS &&
+              shape_elements(&shape) <= MAX_SUMS && bytes >= DEPTH_BYTES;
+  for (int side = A; fits && side <= B; side++) {
+    scales[side] = tensor_argument(ev, call, SCALES + side);
+    const Type *first = scales[A]->type, *own = scales[side]->type;
+    int count = first->shape.extent[1], per_step = count * DEPTH_BYTES / bytes;
+    fits = shape_equal(&own->shape, &(Shape){2, {shape.extent[side], count}}) &&
+           is_power_of_two((uint64_t)count) && element_bits(own) == 8 &&
+           is_float(own) == is_float(first) &&
+           (is_float(own)   ? own->element == SCALAR_F8E4M3 && is_integer(a) && per_step == 4
+            : is_integer(a) ? per_step == 2 || per_step == 4
+                            : per_step == 1);
+  }
+  Object *acc = optional_tensor(ev, call, ACC);
+  if (!fits || (acc && (!has_element(acc, SCALAR_F32) || !shape_equal(shape_of(acc), &shape))))
+    return NULL;
+  if (!acc) acc = zero_tile(ev, &shape, SCALAR_F32);
+  Value *product =
+      build_value(ev->b, OP_DOT, acc->type, NULL,
+                  OPERANDS(a->value, b->value, acc->value, scales[A]->value, scales[B]->value));
+  return tensor_object(ev, product, acc);
+}
+
 static const Builtin builtins[] = {
+    {"_dot_with_scales(a, b, acc, a_scales, b_scales)", dot_with_scales, 0},
     {"dot(input, other, acc=None, input_precision=None, allow_tf32=None, "
      "max_num_imprecise_acc=None, out_dtype=None)",
      dot, 0},

@@ -51,10 +51,28 @@ static int checked_count(Lowering *l, const Node *node, const char *what, int lo
   return (int)count;
 }
 
+static bool continues_inits(const Node *node) {
+  return node && (node->op == OP_MBARRIER_INIT || node->op == OP_CONST || node->op == OP_ALLOCATE ||
+                  has_trait(node, VIEW));
+}
+
+// The last of a run of these sets all the mbarriers up, behind one branch.
 void ptx_lower_mbarrier_init(Lowering *l, const Node *node) {
-  const char *text = format_string(l->ctx, "mbarrier.init.shared.b64 $[0], %d",
-                                   checked_count(l, node, "count", 1));
-  ptx_effect(l, leader_predicate(l, NULL), text, TERMS(term_of(l, operand(node, 0))));
+  for (const Node *later = node->next; continues_inits(later); later = later->next)
+    if (later->op == OP_MBARRIER_INIT) return;
+  const Node *first = node;
+  while (continues_inits(first->previous)) first = first->previous;
+  Instr *branch = begin_if(l->thread, term_with(l->thread, T_EQ, warp_number(l), 0));
+  branch->uniform = true;
+  Term *elected = elect_lane(l);
+  for (const Node *init = first; init != node->next; init = init->next) {
+    if (init->op != OP_MBARRIER_INIT) continue;
+    if (init->at) l->thread->at = init->at;
+    const char *text = format_string(l->ctx, "mbarrier.init.shared.b64 $[0], %d",
+                                     checked_count(l, init, "count", 1));
+    ptx_effect(l, elected, text, TERMS(term_of(l, operand(init, 0))));
+  }
+  end_if(l->thread, branch, NULL);
 }
 
 void ptx_lower_mbarrier_invalidate(Lowering *l, const Node *node) {
