@@ -316,15 +316,28 @@ static Facts of_loop_index(const Node *loop, const Facts *facts) {
   return index;
 }
 
-static void visit(Facts *facts, const Region *body);
+typedef struct {
+  Facts *facts;
+  bool *is_entered; // by the id of a loop's argument
+} Survey;
 
-static void visit_for(Facts *facts, const Node *loop) {
+static void visit(const Survey *s, const Region *body);
+
+// An inner loop resumes from what it had learnt: starting afresh would double the work per level.
+static void enter(const Survey *s, const Value *state, const Value *initial) {
+  if (s->is_entered[state->id]) admit(s->facts, state, initial);
+  else s->facts[state->id] = s->facts[initial->id];
+  s->is_entered[state->id] = true;
+}
+
+static void visit_for(const Survey *s, const Node *loop) {
+  Facts *facts = s->facts;
   const Region *body = region(loop, 0);
   facts[argument(body, 0)->id] = of_loop_index(loop, facts);
   for (int i = 0; i < loop->results.count; i++)
-    facts[argument(body, 1 + i)->id] = facts[operand(loop, 3 + i)->id];
+    enter(s, argument(body, 1 + i), operand(loop, 3 + i));
   for (bool changed = true; changed;) {
-    visit(facts, body);
+    visit(s, body);
     changed = false;
     for (int i = 0; i < loop->results.count; i++)
       changed |= admit(facts, argument(body, 1 + i), operand(body->last, i));
@@ -333,16 +346,16 @@ static void visit_for(Facts *facts, const Node *loop) {
     facts[result(loop, i)->id] = facts[argument(body, 1 + i)->id];
 }
 
-static void visit_while(Facts *facts, const Node *loop) {
+static void visit_while(const Survey *s, const Node *loop) {
+  Facts *facts = s->facts;
   const Region *test = region(loop, 0), *body = region(loop, 1);
-  for (int i = 0; i < loop->operands.count; i++)
-    facts[argument(test, i)->id] = facts[operand(loop, i)->id];
+  for (int i = 0; i < loop->operands.count; i++) enter(s, argument(test, i), operand(loop, i));
   for (bool changed = true; changed;) {
-    visit(facts, test);
+    visit(s, test);
     for (int i = 0; i < loop->results.count; i++)
       facts[result(loop, i)->id] = facts[argument(body, i)->id] =
           facts[operand(test->last, 1 + i)->id];
-    visit(facts, body);
+    visit(s, body);
     changed = false;
     for (int i = 0; i < loop->operands.count; i++)
       changed |= admit(facts, argument(test, i), operand(body->last, i));
@@ -354,11 +367,12 @@ static void assume_nothing(Facts *facts, const Values *values) {
     facts[values->items[i]->id] = unknown_facts(values->items[i]->type);
 }
 
-static void visit_node(Facts *facts, const Node *node) {
+static void visit_node(const Survey *s, const Node *node) {
+  Facts *facts = s->facts;
   if (node->op == OP_FOR) {
-    visit_for(facts, node);
+    visit_for(s, node);
   } else if (node->op == OP_WHILE) {
-    visit_while(facts, node);
+    visit_while(s, node);
   } else if (node->results.count == 1 && !node->regions.count) {
     Facts found = of_node(node, facts);
     found.range = result_interval(node, facts);
@@ -366,7 +380,7 @@ static void visit_node(Facts *facts, const Node *node) {
   } else {
     for (int i = 0; i < node->regions.count; i++) {
       assume_nothing(facts, &region(node, i)->arguments);
-      visit(facts, region(node, i));
+      visit(s, region(node, i));
     }
     assume_nothing(facts, &node->results);
     for (int i = 0; node->op == OP_IF && i < node->results.count; i++) {
@@ -376,13 +390,13 @@ static void visit_node(Facts *facts, const Node *node) {
   }
 }
 
-static void visit(Facts *facts, const Region *body) {
-  for (const Node *node = body->first; node; node = node->next) visit_node(facts, node);
+static void visit(const Survey *s, const Region *body) {
+  for (const Node *node = body->first; node; node = node->next) visit_node(s, node);
 }
 
 Facts *find_facts(Kernel *kernel) {
   Facts *facts = NEW_ARRAY(kernel->ctx, Facts, kernel->value_count);
   assume_nothing(facts, &kernel->body->arguments);
-  visit(facts, kernel->body);
+  visit(&(Survey){facts, NEW_ARRAY(kernel->ctx, bool, kernel->value_count)}, kernel->body);
   return facts;
 }

@@ -181,8 +181,12 @@ static KilnError *compile_program(const Program *program, const KilnOptions *opt
   Compilation c = {.program = program, .request = options ? options : &defaults};
   TRY(choose_chip(c.request->target, &c.chip));
   Context ctx = {0};
-  KilnError *error = protect(&ctx, translate, &c) ? import_guarded(&c.description, &c.guard, kernel)
-                                                  : failure_error(&ctx.failure);
+  bool compiled = protect(&ctx, translate, &c);
+  // A limit that no one line breaks is the kernel's.
+  if (!compiled && ctx.failure.kind == FAILURE_PROGRAM && !ctx.failure.at && c.kernel)
+    ctx.failure.at = c.kernel->at;
+  KilnError *error =
+      compiled ? import_guarded(&c.description, &c.guard, kernel) : failure_error(&ctx.failure);
   arena_release(&ctx.arena);
   return error;
 }

@@ -91,6 +91,11 @@ void assign_target(Evaluator *ev, const Ast *target, Object *value) {
   assign(ev, target, value, false);
 }
 
+Object *run_named_expression(Evaluator *ev, const Ast *expression) {
+  assign(ev, expression->assign.target, evaluate(ev, expression->assign.value), true);
+  return local_value(ev->session->frame, expression->assign.target->name);
+}
+
 const char *annotation_name(const Ast *annotation) {
   if (!annotation) return "";
   if (annotation->kind == AST_NAME) return annotation->name;

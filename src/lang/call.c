@@ -94,10 +94,7 @@ static Parameters *builtin_parameters(Evaluator *ev, const Builtin *builtin) {
 }
 
 const Ast *function_ast(Evaluator *ev, Function *function) {
-  if (!function->ast) {
-    check_source_size(ev, function->source);
-    function->ast = parse_function(ev->ctx, function->source);
-  }
+  if (!function->ast) function->ast = parse_function(ev->ctx, function->source);
   return function->ast;
 }
 
@@ -229,20 +226,22 @@ static Object *call_method(Evaluator *ev, Object *method, const KilnArguments *g
                             given->keywords);
 }
 
-void check_result_may_be_dropped(Evaluator *ev, Object *callee) {
+void check_result_may_be_dropped(Evaluator *ev, Object *callee, const Ast *written) {
   if (callee->kind == OBJECT_METHOD) callee = callee->items[0];
   if (callee->kind == OBJECT_BUILTIN) {
     const char *end = strstr(callee->builtin->signature, ") ");
     if (end)
       REJECT(ev, "The result of %s is not being used.\nhint:%s", builtin_name(ev, callee->builtin),
              end + 1);
-  } else if (callee->kind == OBJECT_FUNCTION && callee->function->host) {
+  } else if (callee->kind == OBJECT_HOST ||
+             (callee->kind == OBJECT_FUNCTION && callee->function->host)) {
     Object *advice = host_find(ev, KILN_FIND_ATTRIBUTE, callee, "_must_use_result");
     if (advice && truth_of(ev, advice))
       REJECT(ev,
              "the value of this call is dropped\nhint: assign it, or remove the call\n"
-             "The result of %s is not being used. %s",
-             function_ast(ev, callee->function)->function.name,
+             "The result of %.*s is not being used. %s",
+             written->end - written->start,
+             ev->session->frame->function->source->text + written->start,
              advice->kind == OBJECT_STRING ? advice->string : "");
   }
 }

@@ -8,7 +8,6 @@
 
 // Each is far above real use, and together they bound a compilation's time, memory and stack.
 enum {
-  LIMIT_SOURCE_BYTES = 16 << 20,
   LIMIT_CALL_DEPTH = 200,
   LIMIT_NESTING = 1500, // expressions, statements and calls being evaluated at once
   LIMIT_REGION_DEPTH = 200,
@@ -81,6 +80,7 @@ struct Session {
   Frame *frame;
   Object *none, *truth[2];
   Map modules, named, signatures, host_objects;
+  Map tested_whiles;          // the statements that have had to test in their bodies
   const char *root_directory; // where a program's imports are sought
   int steps, nesting, calls, regions;
   // A method has just changed its receiver, which its caller should store back.
@@ -150,6 +150,7 @@ static inline Block block_of(Asts statements, Flow ending) {
 
 void run_block(Evaluator *ev, Block block);
 void run_assignment(Evaluator *ev, const Ast *statement);
+Object *run_named_expression(Evaluator *ev, const Ast *expression);
 void assign_target(Evaluator *ev, const Ast *target, Object *value);
 // What a plain assignment stores: in a jit function, numbers become run-time scalars.
 Object *assigned_value(Evaluator *ev, Object *value);
@@ -191,7 +192,7 @@ void run_while(Evaluator *ev, const Ast *statement);
 
 const Ast *function_ast(Evaluator *ev, Function *function);
 Object *default_argument(Evaluator *ev, Function *function, const Ast *parameter);
-void check_result_may_be_dropped(Evaluator *ev, Object *callee);
+void check_result_may_be_dropped(Evaluator *ev, Object *callee, const Ast *written);
 bool builtin_is_named(const Builtin *builtin, const char *name);
 const char *builtin_name(Evaluator *ev, const Builtin *builtin);
 Object *builtin_object(Evaluator *ev, const Builtin *builtin, Module *module);
@@ -219,7 +220,6 @@ Module *new_module(Evaluator *ev, const char *name);
 Module *builtin_module(Evaluator *ev, const char *name);                // or NULL
 Object *module_member(Evaluator *ev, Module *module, const char *name); // or NULL
 void load_program_source(Evaluator *ev, Module *module, const Source *source);
-void check_source_size(Evaluator *ev, const Source *source);
 // What the first `visible` top-level statements bind the name to, or NULL.
 Object *top_level_value(Evaluator *ev, Module *module, const char *name, int visible);
 Module *main_module(Evaluator *ev);

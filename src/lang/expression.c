@@ -192,7 +192,7 @@ static void append_keywords(Evaluator *ev, Asts keywords, Objects *values, Keywo
 static Object *evaluate_call(Evaluator *ev, const Ast *ast) {
   bool is_dropped = ev->session->dropped == ast;
   Object *callee = evaluate(ev, ast->call.callee);
-  if (is_dropped) check_result_may_be_dropped(ev, callee);
+  if (is_dropped) check_result_may_be_dropped(ev, callee, ast->call.callee);
   Asts arguments = ast->call.arguments;
   Objects values = {0};
   Keywords keywords = {0};
@@ -239,10 +239,7 @@ static Object *evaluate_compound(Evaluator *ev, const Ast *ast) {
   case AST_OR: return evaluate_junction(ev, ast);
   case AST_COMPARE: return evaluate_comparison(ev, ast);
   case AST_CONDITIONAL: return evaluate_conditional(ev, ast);
-  case AST_NAMED:
-    first = assigned_value(ev, evaluate(ev, ast->assign.value));
-    assign_target(ev, ast->assign.target, first);
-    return first;
+  case AST_NAMED: return run_named_expression(ev, ast);
   case AST_LAMBDA: return define_function(ev, ast);
   case AST_TUPLE: return evaluate_sequence(ev, ast, OBJECT_TUPLE);
   case AST_LIST: return evaluate_sequence(ev, ast, OBJECT_LIST);

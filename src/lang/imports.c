@@ -20,8 +20,9 @@ static Source read_source(Evaluator *ev, const char *path) {
     fail_as(ev->ctx, FAILURE_SYSTEM, ev->b->at, "cannot read %s: %s", path, strerror(errno));
   if (!S_ISREG(status.st_mode))
     fail_as(ev->ctx, FAILURE_SYSTEM, ev->b->at, "cannot read %s: it is not a file", path);
-  Source source = {.path = path, .length = (size_t)status.st_size, .first_line = 1};
-  check_source_size(ev, &source);
+  // One byte too many is enough for the parser to refuse the file.
+  off_t length = status.st_size > MAX_SOURCE_BYTES ? MAX_SOURCE_BYTES + 1 : status.st_size;
+  Source source = {.path = path, .length = (size_t)length, .first_line = 1};
   char *text = NEW_ARRAY(ev->ctx, char, source.length + 1);
   FILE *file = fopen(path, "rb");
   bool is_read = file && fread(text, 1, source.length, file) == source.length;

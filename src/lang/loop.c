@@ -259,12 +259,15 @@ void run_while(Evaluator *ev, const Ast *statement) {
     return;
   }
   Loop loop = plan_loop(ev, statement);
-  bool tests_in_body = false;
+  // The lesson is kept, or each retry of an outer loop would double the tries of this one.
+  Map *learnt = &ev->session->tested_whiles;
+  bool tests_in_body = map_get(learnt, (const void *)&statement, sizeof statement);
   for (WhileOutcome outcome = WHILE_RETRY; outcome != WHILE_BUILT;) {
     begin_attempt(ev, &loop);
     outcome = (tests_in_body ? attempt_tested_while : attempt_plain_while)(ev, &loop, statement);
     if (outcome != WHILE_TESTS_IN_BODY) continue;
     remove_node(loop.node);
     tests_in_body = true;
+    *map_slot(ev->ctx, learnt, (const void *)&statement, sizeof statement) = learnt;
   }
 }

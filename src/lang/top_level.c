@@ -17,14 +17,7 @@ struct TopStatement {
   Frame *frame; // once it has begun to run
 };
 
-void check_source_size(Evaluator *ev, const Source *source) {
-  if (source->length > LIMIT_SOURCE_BYTES)
-    REJECT(ev, "%s: the size of the source in bytes is over the limit of %d", source->path,
-           LIMIT_SOURCE_BYTES);
-}
-
 void load_program_source(Evaluator *ev, Module *module, const Source *source) {
-  check_source_size(ev, source);
   const Ast *ast = parse_module(ev->ctx, source);
   for (int i = 0; i < ast->items.count; i++)
     PUSH(ev->ctx, module->statements,

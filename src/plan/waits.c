@@ -9,6 +9,7 @@ typedef struct {
   Kernel *kernel;
   const int *uses;
   int spare_registers;
+  int held_bytes; // of the buffers that products have read since none was in flight
   LIST(Node *)
   pending; // the waits for the products in flight, oldest first; NULL for one in a chain
 } Schedule;
@@ -31,6 +32,9 @@ static bool can_pass(const Node *node) {
 
 // How many of the oldest products must be done before the node.
 static int products_needed(const Schedule *s, const Node *node) {
+  // Unrolled products would otherwise keep all their operands in shared memory at once.
+  if (node->op == OP_ALLOCATE && s->held_bytes > s->kernel->chip->shared_bytes / 3)
+    return s->pending.count;
   int held = 0;
   for (int count = s->pending.count; count > 0; count--) {
     const Node *wait = s->pending.items[count - 1];
@@ -65,6 +69,17 @@ static void place_waits(Schedule *s, Node *before, int count) {
     move_node(&b, wait);
   }
   s->pending.count -= count;
+  if (!s->pending.count) s->held_bytes = 0;
+}
+
+static int local_operand_bytes(const Node *product) {
+  int bytes = 0;
+  for (int side = 0; side < 2; side++) {
+    if (!is_buffer(operand(product, side))) continue;
+    const Value *buffer = viewed_buffer(operand(product, side));
+    if (defining_region(buffer) == product->parent) bytes += buffer_bytes(buffer->type);
+  }
+  return bytes;
 }
 
 static void schedule_region(Schedule s, Region *within) {
@@ -75,13 +90,14 @@ static void schedule_region(Schedule s, Region *within) {
     if (node->op == OP_GROUP_MMA) chain_product(&s, node);
     if (node->op == OP_GROUP_WAIT) PUSH(s.kernel->ctx, s.pending, node);
     else place_waits(&s, node, products_needed(&s, node));
+    if (node->op == OP_GROUP_MMA) s.held_bytes += local_operand_bytes(node);
   }
 }
 
 void delay_waits(Kernel *kernel) {
   if (!(kernel->chip->features & (FEATURE_WARPGROUP_MMA | FEATURE_TENSOR_MEMORY))) return;
   int limit = kernel->options.warps <= MOST_WARPS_WITH_PLENTY ? PLENTY_OF_REGISTERS : 0;
-  Schedule s = {kernel, count_uses(kernel), limit - register_demand(kernel), {0}};
+  Schedule s = {kernel, count_uses(kernel), limit - register_demand(kernel), 0, {0}};
   schedule_region(s, kernel->body);
 }
 

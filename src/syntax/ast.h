@@ -8,7 +8,7 @@
 
 #include "base/list.h"
 
-enum { MAX_AST_DEPTH = 600 };
+enum { MAX_AST_DEPTH = 600, MAX_SOURCE_BYTES = 4 << 20 };
 
 // id, CPython's name for it, what to call it in a message
 // clang-format off

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_SOURCE_BYTES = 4 << 20, MAX_INDENTS = 100, TAB_STOP = 8 };
+enum { MAX_INDENTS = 100, TAB_STOP = 8 };
 
 typedef struct {
   const char *spelling;
@@ -33,6 +33,7 @@ const char *token_description(TokenKind kind) {
 }
 
 Span source_span(Context *ctx, const Source *source, int line, int column) {
+  source = duplicate(ctx, source, sizeof *source); // a failure outlives the caller's frame
   return duplicate(ctx, &(Location){.source = source, .line = line, .column = column},
                    sizeof(Location));
 }

@@ -109,10 +109,12 @@ static void undo_to(Sharing *s, int change_count) {
   }
 }
 
-// The register where the term will end up, if that is settled.
+// The register where the term will end up, if that is settled. The search is cut short, since in
+// unrolled code a value may flow through every copy.
 static int wanted_register(const Sharing *s, const Term *x) {
+  int steps_left = 128;
   do x = s->flows_into[x->id];
-  while (x && s->reg[x->id] == UNASSIGNED);
+  while (x && s->reg[x->id] == UNASSIGNED && --steps_left);
   return x ? s->reg[x->id] : UNASSIGNED;
 }
 

@@ -83,6 +83,12 @@ static Known *find_known(Thread *t, const Instr *instr, int bits, uint64_t value
 // Terms.
 
 static Term *new_term(Thread *t, TermKind kind, int bits) {
+  enum { MAX_TERMS = 1000000 }; // far beyond what an assembler finishes
+  if (t->term_count == MAX_TERMS)
+    fail(t->ctx, t->at,
+         "the number of values that one thread computes is over the limit of %d\n"
+         "hint: use smaller tiles, more warps or less unrolling",
+         MAX_TERMS);
   Term *term = NEW(t->ctx, Term);
   *term = (Term){.kind = kind, .bits = bits, .id = t->term_count++};
   term->possible = term->limit = low_bits(bits);

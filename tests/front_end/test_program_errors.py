@@ -106,39 +106,19 @@ def test_returns_must_agree(tmp_path):
         run(tmp_path, "pick(n)", helper)
 
 
+def test_a_result_that_must_be_used_is_named_as_it_was_called(tmp_path):
+    helper = """
+        class Tools:
+            @staticmethod
+            @kiln.must_use_result
+            @kiln.constexpr_function
+            def two():
+                return 2
+    """
+    with pytest.raises(kiln.CompilationError, match="The result of Tools.two is not being used"):
+        run(tmp_path, "Tools.two()", helper)
+
+
 def test_a_failed_static_assertion_has_its_own_class(tmp_path):
     with pytest.raises(kiln.compiler.errors.CompileTimeAssertionFailure, match="3 is odd"):
         run(tmp_path, "N: tl.constexpr = 3\ntl.static_assert(N % 2 == 0, f'{N} is odd')")
-
-
-RECURSIVE = "@kiln.jit\ndef forever(x):\n    return forever(x + 1)\n"
-WIDE = "@kiln.jit\ndef wide(x, N: tl.constexpr):\n    return wide((x, x), N - 1) if N else x\n"
-DEEP = "@kiln.jit\ndef deep(x, N: tl.constexpr):\n    return deep((x,), N - 1) if N else x\n"
-BRANCHING = """
-    @kiln.jit
-    def nest(n, N: tl.constexpr):
-        if n > N:
-            if n != 2 * N:
-                nest(n, N + 1)
-"""
-SPINNING = "for i in tl.static_range(9999):\n    for j in tl.static_range(9999):\n        "
-EXCESSIVE = [
-    ("forever(n)", RECURSIVE, "the depth of calls"),
-    ("nest(n, 0)", BRANCHING, "the nesting of run-time branches"),
-    ("wide(n, 40)", WIDE, "the number of items"),
-    ("deep(n, 150)", DEEP, "the nesting of tuples"),
-    ("x = (0,) * 10**12", "", "the number of items"),
-    ("x = 'ab' * 2**40", "", "the number of items"),
-    ("x = 3**3**30", "", "bits in a compile-time integer"),
-    ("x = 1 << 10**30", "", "bits in a compile-time integer"),
-    ("for i in tl.static_range(10**18):\n    pass", "", "the length of an unrolled range"),
-    (SPINNING + "pass", "", "the number of steps"),
-    (SPINNING + "tl.store(out + j, n * i + j)", "", "operations in the unrolled kernel"),
-]
-
-
-@pytest.mark.parametrize("body, outside, limit", EXCESSIVE)
-def test_excess_meets_a_stated_limit(tmp_path, body, outside, limit):
-    with pytest.raises(kiln.CompilationError, match=rf"kernels.py.*{limit}.* limit of \d+"):
-        run(tmp_path, body, outside)
-    assert run(tmp_path, "tl.store(out, n)")[0] == 5

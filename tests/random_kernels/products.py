@@ -129,6 +129,8 @@ def any_depth(p, step):
 def loop_along(p, depth, step):
     """The header of a loop over blocks, and the position of the current one."""
     stop, index = p.integer(p.choice([depth] * 7 + [0])), p.fresh("k")
+    if p.chance(0.1):
+        return f"for {index} in tl.static_range(0, {depth}, {step}):", index
     if p.chance(0.5):
         return f"for {index} in tl.range(0, {stop}, {step}):", index
     return f"for {index} in tl.range(0, tl.cdiv({stop}, {step})):", f"{index} * {step}"

@@ -31,7 +31,7 @@ def check(program, monkeypatch, **options):
 @pytest.mark.parametrize("first", SEEDS[::50])
 def test_results_equal_numpys(first, monkeypatch):
     for seed in range(first, first + 50):
-        check(generate(seed, gpu_target()), monkeypatch)
+        check(generate(seed), monkeypatch)
 
 
 def test_kernels_reach_every_op_of_the_triton_language(monkeypatch):
@@ -42,7 +42,7 @@ def test_kernels_reach_every_op_of_the_triton_language(monkeypatch):
         missing.difference_update(re.findall(r"(?:^ *|= )(\w+) ", kernel.asm["ir"], re.MULTILINE))
 
     for seed in range(SEEDS.stop, SEEDS.stop + 2000):
-        program = generate(seed, gpu_target())
+        program = generate(seed)
         check(program, monkeypatch, on_launched=note_ops)
         missing.difference_update(re.findall(r"tl\.\w+", program.source()))
         if not missing:
@@ -53,4 +53,14 @@ def test_kernels_reach_every_op_of_the_triton_language(monkeypatch):
 def test_tensors_of_pytorch_serve_as_on_a_gpu(monkeypatch):
     pytest.importorskip("torch", reason="a GPU's memory comes from PyTorch")
     for seed in range(10):
-        check(generate(seed, gpu_target()), monkeypatch, copy=DeviceCopy)
+        check(generate(seed), monkeypatch, copy=DeviceCopy)
+
+
+def test_results_on_a_gpu(monkeypatch):
+    monkeypatch.delenv("KILN_DEVICE", raising=False)
+    target = gpu_target()
+    if not target:
+        pytest.skip("there is no GPU")
+    pytest.importorskip("torch", reason="a GPU's memory comes from PyTorch")
+    for seed in range(60):
+        check(generate(seed, target), monkeypatch)
