@@ -8,7 +8,7 @@
 #include "runtime/error.h"
 
 // How NVIDIA's multiprocessors hand out their registers and shared memory.
-enum { WARP_REGISTER_UNIT = 256, SCHEDULERS = 4, RESERVED_SHARED_BYTES = 1024, MAX_FIGURES = 8 };
+enum { WARP_REGISTER_UNIT = 256, SCHEDULERS = 4, RESERVED_SHARED_BYTES = 1024, MAX_FIGURES = 10 };
 
 typedef struct {
   const KilnKernel *kernel;
@@ -56,6 +56,11 @@ static void compose_page(Context *ctx, void *state) {
   int count = 3;
   if (kernel->cluster_blocks > 1)
     figures[count++] = (Figure){"cluster", format_string(ctx, "%d blocks", kernel->cluster_blocks)};
+  if (kernel->resident_blocks)
+    figures[count++] =
+        (Figure){"resident", format_string(ctx, "%d to a multiprocessor", kernel->resident_blocks)};
+  if (kernel->fallback)
+    figures[count++] = (Figure){"premises", "checked at each launch; other code runs if they fail"};
   if (in->binary) {
     figures[count++] = (Figure){"registers", format_string(ctx, "%d", in->binary->registers)};
     figures[count++] = (Figure){"spills", format_string(ctx, "%d bytes", in->binary->spill_bytes)};

@@ -19,7 +19,7 @@ typedef struct {
   int word_count;
   const char *signature, *emit, *output, *grid, *shape, *dtype, *name;
   KilnOptions options;
-  bool verbose;
+  bool verbose, unchecked;
 } Request;
 
 void compile_command(const Request *request);
@@ -29,6 +29,8 @@ void layout_command(const Request *request);
 
 // The kernel that the first word names, as FILE.py:KERNEL.
 KilnSource requested_source(const Request *request);
+// The flags of a kernel that kiln_launch is to launch, as under Python.
+unsigned launch_flags(const Request *request);
 // Writes `stem`.h and `stem`.c, which hold one kernel as compiled for each of `count` targets.
 void emit_c(const char *stem, const char *name, const KilnKernel **kernels, int count);
 

@@ -24,6 +24,10 @@ KilnSource requested_source(const Request *request) {
                       .print = show_static_print};
 }
 
+unsigned launch_flags(const Request *request) {
+  return request->unchecked ? 0 : KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS;
+}
+
 static void report(const KilnKernel *kernel) {
   fprintf(stderr, "%s for %s: %d threads, %d bytes of shared memory\n", kernel->name,
           kernel->target, kernel->threads, kernel->shared_bytes);
@@ -97,6 +101,7 @@ void compile_command(const Request *request) {
 
 void inspect_command(const Request *request) {
   char *page;
-  check(kiln_inspect(compile_for(request, request->options.target, KILN_KEEP_REPORT), NULL, &page));
+  unsigned flags = launch_flags(request) | KILN_KEEP_REPORT;
+  check(kiln_inspect(compile_for(request, request->options.target, flags), NULL, &page));
   save_file(request->output, page, strlen(page));
 }

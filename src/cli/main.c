@@ -25,6 +25,7 @@ static const char help[] =
     "  --target NAME      sm_80, sm_90, ...; several, between commas, with --emit c\n"
     "  --num-warps N  --num-stages N  --num-ctas N  --maxnreg N\n"
     "  --debug            keep device_assert\n"
+    "  --unchecked        run or inspect the code that `compile` writes, which has no premises\n"
     "  --verbose          report resources and the compiler's remarks\n"
     "\n"
     "The exit status is 0, 1 for a wrong program or a fault, and 2 for wrong usage.\n";
@@ -40,8 +41,8 @@ typedef struct {
 
 static const Subcommand subcommands[] = {
     {"compile", compile_command, KERNEL_OPTIONS "--verbose --emit -o --name "},
-    {"run", run_command, KERNEL_OPTIONS "--grid "},
-    {"inspect", inspect_command, KERNEL_OPTIONS "--verbose -o "},
+    {"run", run_command, KERNEL_OPTIONS "--unchecked --grid "},
+    {"inspect", inspect_command, KERNEL_OPTIONS "--unchecked --verbose -o "},
     {"layout", layout_command, " --shape --dtype --emit -o --target "},
 };
 
@@ -109,6 +110,7 @@ static Request parse_request(const Subcommand *subcommand, char **words) {
       quit(STATUS_USAGE, "`kiln %s` has no option %s", subcommand->name, word);
     if (strcmp(word, "--debug") == 0) request.options.flags |= KILN_DEBUG;
     else if (strcmp(word, "--verbose") == 0) request.verbose = true;
+    else if (strcmp(word, "--unchecked") == 0) request.unchecked = true;
     else set_option(&request, word, value ? value : *words++);
   }
   return request;

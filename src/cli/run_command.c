@@ -142,7 +142,7 @@ static KilnArgument *bind_arguments(Run *run, const KilnKernel *kernel) {
   KilnArgument *arguments = check_memory(calloc(kernel->argument_count + 1, sizeof *arguments));
   for (int i = 0; i < kernel->parameter_count; i++) {
     const KilnParameter *p = &kernel->parameters[i];
-    if (p->argument < 0) continue;
+    if (p->argument < 0 || p->is_derived) continue;
     // A descriptor also serves the parameter that takes just its base.
     if (arguments[p->argument].kind != KILN_ARGUMENT_DESCRIPTOR)
       arguments[p->argument] = bind_parameter(run, p);
@@ -181,6 +181,7 @@ void run_command(const Request *request) {
   source.numbers_are_samples = !source.signature;
   if (!source.signature) source.signature = derive_signature(&run);
   KilnOptions options = request->options;
+  options.flags |= launch_flags(request);
   if (!options.target) options.target = run.device->target.name;
 
   const KilnKernel *kernel;

@@ -30,8 +30,24 @@ static void gather_sources(Context *ctx, Span at, Sources *sources) {
   PUSH(ctx, *sources, at->source);
 }
 
-// The kernel's own file is open, and the others folded away.
-static void write_sources(Report *report) {
+// From a line's key to a place on it, which knows the line's callers. Where the line is reached in
+// several ways, the chain stops at the line itself.
+static Map read_chains(Report *report) {
+  Map chains = {0};
+  EACH_NESTED(node, report->kernel->body) {
+    for (Span at = node->at; at; at = at->caller) {
+      const char *key = line_key(report, at->source->path, at->line);
+      void **slot = map_slot(report->ctx, &chains, key, strlen(key));
+      Location *known = *slot;
+      if (!known) *slot = duplicate(report->ctx, at, sizeof *at);
+      else if (known->caller != at->caller) known->caller = NULL;
+    }
+  }
+  return chains;
+}
+
+// The kernel's own file is open, and the others folded away. Lines that gave no code are dim.
+static void write_sources(Report *report, const Map *chains) {
   Sources sources = {0};
   gather_sources(report->ctx, report->kernel->at, &sources);
   EACH_NESTED(node, report->kernel->body) gather_sources(report->ctx, node->at, &sources);
@@ -43,8 +59,9 @@ static void write_sources(Report *report) {
     text_put(report->out, "</summary>");
     int number = source->first_line;
     for (const char *line = source->text; *line; line = next_line(line), number++) {
-      text_printf(report->out, "<div data-line='%d' data-at='%s'", number,
-                  line_key(report, source->path, number));
+      const char *key = line_key(report, source->path, number);
+      text_printf(report->out, "<div data-line='%d' data-at='%s'%s", number, key,
+                  map_get(chains, key, strlen(key)) ? "" : " class='idle'");
       put_line(report, line);
     }
     text_put(report->out, "</details>");
@@ -57,6 +74,7 @@ static void write_ir(Report *report) {
   for (const char *line = report->ir; *line; line = next_line(line)) {
     size_t indentation = strspn(line, " ");
     text_put(report->out, "<div");
+    if (line == report->ir) put_places(report, report->kernel->at);
     if (node && indentation && indentation % 2 == 0) {
       put_places(report, node->at);
       node = next_nested(node, report->kernel->body);
@@ -89,24 +107,8 @@ static Map read_files(Context *ctx, const char *code) {
   return paths;
 }
 
-// From a line's key to a place on it, which knows the line's callers. Where the line is reached in
-// several ways, the chain stops at the line itself.
-static Map read_chains(Report *report) {
-  Map chains = {0};
-  EACH_NESTED(node, report->kernel->body) {
-    for (Span at = node->at; at; at = at->caller) {
-      const char *key = line_key(report, at->source->path, at->line);
-      void **slot = map_slot(report->ctx, &chains, key, strlen(key));
-      Location *known = *slot;
-      if (!known) *slot = duplicate(report->ctx, at, sizeof *at);
-      else if (known->caller != at->caller) known->caller = NULL;
-    }
-  }
-  return chains;
-}
-
-static void write_code(Report *report, const char *code) {
-  Map paths = read_files(report->ctx, code), chains = read_chains(report);
+static void write_code(Report *report, const char *code, const Map *chains) {
+  Map paths = read_files(report->ctx, code);
   Span at = NULL;
   for (const char *line = code; *line; line = next_line(line)) {
     long file;
@@ -114,7 +116,7 @@ static void write_code(Report *report, const char *code) {
     if (rest) {
       const char *path = map_get(&paths, &file, sizeof file);
       const char *key = line_key(report, path ? path : "", (int)strtol(rest, NULL, 10));
-      at = map_get(&chains, key, strlen(key));
+      at = map_get(chains, key, strlen(key));
       continue;
     }
     if (*line == '}') at = NULL;
@@ -126,13 +128,14 @@ static void write_code(Report *report, const char *code) {
 
 void write_listings(Report *report, const char *code) {
   Text *out = report->out;
+  Map chains = read_chains(report);
   text_put(out, "<div class='listings'>\n<section><h3>Source <span class='dim'>(click a line)"
                 "</span></h3><div class='pane' id='source'>");
-  write_sources(report);
+  write_sources(report, &chains);
   text_put(out, "</div></section>\n<section><h3>Tile IR</h3><div class='pane' id='ir'>");
   write_ir(report);
   text_printf(out, "</div></section>\n<section><h3>%s</h3><div class='pane' id='code'>",
-              report->kernel->chip->vendor == VENDOR_NVIDIA ? "PTX" : "Assembly");
-  write_code(report, code);
+              report->kernel->chip->vendor == VENDOR_NVIDIA ? "PTX" : "LLVM IR");
+  write_code(report, code, &chains);
   text_put(out, "</div></section>\n</div>\n");
 }

@@ -14,6 +14,7 @@ static const char style[] =
     ".pane { height: 62vh; overflow: auto; position: relative; border: 1px solid var(--rule);\n"
     "  font: 12px/1.5 monospace; white-space: pre; tab-size: 4; padding: 4px 8px }\n"
     ".pane div { min-height: 1.5em; width: max-content; min-width: 100% }\n"
+    ".pane .idle { color: var(--dim) }\n"
     ".pane [data-line]::before { content: attr(data-line); display: inline-block; width: 5ch;\n"
     "  color: var(--dim) }\n"
     "[data-at], summary { cursor: pointer } .lit { background: var(--lit) }\n"
@@ -24,11 +25,9 @@ static const char style[] =
     "@media (max-width: 900px) { .listings { grid-template-columns: minmax(0, 1fr) } }\n";
 
 static const char script[] =
-    "document.addEventListener('click', event => {\n"
-    "  const chosen = event.target.closest('[data-at]');\n"
-    "  if (!chosen) return;\n"
+    "function choose(chosen) {\n"
     "  for (const old of document.querySelectorAll('.lit')) old.classList.remove('lit');\n"
-    "  for (const key of chosen.dataset.at.split(' ')) {\n"
+    "  for (const key of (chosen.dataset.at || '').split(' ')) {\n"
     "    const found = [...document.querySelectorAll(`[data-at~=\"${key}\"]`)];\n"
     "    const line = found.find(element => element.dataset.line);\n"
     "    if (line && !line.closest('details').open) continue;\n"
@@ -39,7 +38,12 @@ static const char script[] =
     "    const first = pane.querySelector('.lit');\n"
     "    if (first && !pane.contains(chosen)) pane.scrollTop = first.offsetTop - 80;\n"
     "  }\n"
-    "});\n";
+    "}\n"
+    "document.addEventListener('click', event => {\n"
+    "  const chosen = event.target.closest('[data-at]');\n"
+    "  if (chosen) choose(chosen);\n"
+    "});\n"
+    "choose(document.querySelector('#ir div'));\n";
 
 void put_escaped(Text *out, const char *bytes, size_t length) {
   size_t done = 0;
