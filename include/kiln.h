@@ -72,6 +72,7 @@ enum {
   KILN_VERIFY = 1 << 4,         // check the IR after each pass; also KILN_VERIFY=1
   KILN_KEEP_IR = 1 << 5,        // fill KilnKernel's `ir`
   KILN_KEEP_REPORT = 1 << 6,    // fill its `report`, which kiln_inspect needs
+  KILN_EJECT = 1 << 7,          // fill its `ir` with the planned kernel as Gluon source instead
   KILN_ALLOW_OVERFLOW = 1 << 8, // KILN_DEBUG adds no assertions against integer overflow
   // For kernels that only kiln_launch will launch: the code may rest on premises about the
   // arguments, such as that no index is negative. A launch that breaks one runs the `fallback`.

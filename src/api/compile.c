@@ -134,12 +134,11 @@ static Guard describe_guard(const Kernel *kernel) {
 static void finish_kernel(Context *ctx, void *state) {
   Compilation *c = state;
   Text code = {.ctx = ctx}, ir = {.ctx = ctx}, report = {.ctx = ctx};
-  run_passes(c->kernel, &code);
+  bool ejects = c->request->flags & KILN_EJECT;
+  run_passes(c->kernel, &code, ejects ? &ir : NULL);
   c->description = describe_kernel(c->kernel, text_string(&code));
-  if (c->request->flags & KILN_KEEP_IR) {
-    print_kernel(&ir, c->kernel);
-    c->description.ir = text_string(&ir);
-  }
+  if (c->request->flags & KILN_KEEP_IR && !ejects) print_kernel(&ir, c->kernel);
+  if (ir.length) c->description.ir = text_string(&ir);
   if (c->request->flags & KILN_KEEP_REPORT) {
     write_report(&report, c->kernel, c->description.code);
     c->description.report = text_string(&report);

@@ -2,6 +2,7 @@
 
 #include "analysis/access.h"
 #include "analysis/uses.h"
+#include "eject/eject.h"
 #include "expand/expand.h"
 #include "memory/memory.h"
 #include "plan/plan.h"
@@ -20,11 +21,12 @@ static const Pass passes[] = {
     {"allocation", allocate_buffers}, {"synchronization", synchronize_buffers}, // needs the offsets
 };
 
-void run_passes(Kernel *kernel, Text *code) {
+void run_passes(Kernel *kernel, Text *code, Text *gluon) {
   if (kernel->options.verify) verify_kernel(kernel, "the front end");
   for (int i = 0; i < COUNT_OF(passes); i++) {
     passes[i].run(kernel);
     if (kernel->options.verify) verify_kernel(kernel, passes[i].name);
+    if (gluon && passes[i].run == plan_kernel) eject_kernel(gluon, kernel);
   }
   emit_kernel(code, kernel);
 }

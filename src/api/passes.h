@@ -5,6 +5,7 @@
 #include "ir/ir.h"
 
 // Leaves the kernel in its final form and writes its code.
-void run_passes(Kernel *kernel, Text *code);
+// `gluon` may be NULL, or takes the planned kernel's source.
+void run_passes(Kernel *kernel, Text *code, Text *gluon);
 
 #endif

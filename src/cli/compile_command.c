@@ -60,6 +60,13 @@ static void write_ir(const Request *request) {
   save_file(request->output, ir, strlen(ir));
 }
 
+// The kernel that a launch would run, which may rest on premises.
+static void write_gluon(const Request *request) {
+  const char *source =
+      compile_for(request, request->options.target, KILN_EJECT | KILN_DERIVED_MAPS)->ir;
+  save_file(request->output, source, strlen(source));
+}
+
 static void write_binary(const Request *request) {
   if (!request->output && isatty(STDOUT_FILENO))
     quit(STATUS_USAGE, "a binary is not text: name a file with -o");
@@ -90,13 +97,13 @@ void compile_command(const Request *request) {
     const char *name;
     void (*write)(const Request *request);
   } forms[] = {{"ptx", write_code},     {"llir", write_code}, {"cubin", write_binary},
-               {"hsaco", write_binary}, {"ir", write_ir},     {"c", write_c}};
+               {"hsaco", write_binary}, {"ir", write_ir},     {"gluon", write_gluon}, {"c", write_c}};
   for (int i = 0; i < COUNT_OF(forms); i++) {
     if (strcmp(forms[i].name, request->emit ? request->emit : "ptx") != 0) continue;
     forms[i].write(request);
     return;
   }
-  quit(STATUS_USAGE, "--emit takes ir, ptx, cubin, llir, hsaco or c, not \"%s\"", request->emit);
+  quit(STATUS_USAGE, "--emit takes ir, gluon, ptx, cubin, llir, hsaco or c, not \"%s\"", request->emit);
 }
 
 void inspect_command(const Request *request) {

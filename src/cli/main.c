@@ -15,7 +15,7 @@ static const char help[] =
     "\n"
     "  --signature ITEMS  one for each parameter: '*fp32:16, i32, tensordesc<fp16[128,64]>, 1024'\n"
     "                     (\":16\" promises divisibility, and a literal is a constexpr)\n"
-    "  --emit FORM        ptx (the default), ir, cubin, or c for OUT.c and OUT.h;\n"
+    "  --emit FORM        ptx (the default), ir, gluon, cubin, or c for OUT.c and OUT.h;\n"
     "                     for AMD, llir (the default) or hsaco\n"
     "  --name NAME        the prefix of the generated C names\n"
     "  NAME=VALUE         a number, a constexpr, x.npy for a pointer, or x.npy[128,64] for a\n"

@@ -76,6 +76,7 @@ struct Node {
 typedef struct {
   int warps, stages, cluster_blocks;
   int max_registers; // 0: no limit
+  int resident_blocks; // that a Gluon kernel asks for: see KernelRecord
   bool debug;        // keep device_assert
   bool fuse_floats;  // multiply and add may become one
   bool auto_sync;    // insert barriers and fences between a Gluon kernel's ops
@@ -93,6 +94,13 @@ typedef struct {
   const char *text;
 } Remark;
 
+// A parameter of the kernel's function.
+typedef struct {
+  const char *name;
+  const char *literal; // of a compile-time number or None, in Python; else NULL
+  int divisor;         // that the signature promises, or 0
+} Declared;
+
 typedef struct {
   Context *ctx;
   const Chip *chip;
@@ -102,6 +110,7 @@ typedef struct {
   Span at;
   Region *body; // argument i is parameter i of the record; promises about it are HINT ops
   KernelRecord record;
+  LIST(Declared) declared;
   LIST(Remark) remarks;
   Map interned;
   int value_count, node_count;

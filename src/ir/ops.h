@@ -33,6 +33,8 @@ enum { VARIADIC = -1 };
   X(RANGE,        "range",        0, 0) /* {number}: the first value; rank 1, i32 */ \
   X(PROGRAM_ID,   "program_id",   0, 0) /* {axis} */ \
   X(NUM_PROGRAMS, "num_programs", 0, 0) /* {axis} */ \
+  /* A resident block's first program, counted along x first; with {mode}, the step to its next. */ \
+  X(SHARE,        "share",        0, 0) /* `plan` replaces it */ \
   \
   /* Float arithmetic takes {rounding} and FLAG_FLUSH; fp8 has none. Integers wrap. */ \
   X(ADD,    "add",    2, ELEMENTWISE | COMMUTES) \
@@ -131,6 +133,7 @@ enum { VARIADIC = -1 };
   X(ASSERT, "assert", 1, ORDERED)        /* {text} */ \
   X(ASSUME, "assume", 1, ORDERED) \
   \
+  /* FLAG_PLANNED counts for all of the buffer's accesses, but those that begin and end mbarriers. */ \
   X(ALLOCATE,       "allocate",       0, ORDERED) /* `memory` sets {number: byte offset} */ \
   X(DEALLOCATE,     "deallocate",     1, ORDERED) \
   X(BUFFER_INDEX,   "buffer_index",   2, VIEW) /* buffer, i32: one slot of the first dimension */ \
@@ -234,7 +237,7 @@ typedef enum {
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;
 typedef enum { TURNS_OPEN, TURN_TAKE, TURN_PASS, TURNS_CLOSE } TurnPart;
-typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT } Hint;
+typedef enum { HINT_MULTIPLE_OF, HINT_CONTIGUOUS, HINT_CONSTANT, HINT_LIKELY } Hint;
 typedef enum { PRECISION_IEEE, PRECISION_TF32 } Precision;
 
 // MIN and MAX are for integers; descriptors take them for halves too.

@@ -1,5 +1,6 @@
 // lang.c: turns a program into a kernel's parameters and body.
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
 #include "lang/evaluator.h"
@@ -19,6 +20,14 @@ static const char *entry_name(Evaluator *ev, const char *name) {
     else text_printf(&text, "_%02x", *c);
   }
   return text_string(&text);
+}
+
+static void declare(Evaluator *ev, const char *name, Object *argument) {
+  bool has_literal = is_none(argument) || (is_number(argument) && isfinite(real_of(argument)));
+  bool is_hinted = is_tensor(argument) && made_by(argument->value, OP_HINT);
+  PUSH(ev->ctx, ev->kernel->declared,
+       (Declared){name, has_literal ? object_repr(ev, argument) : NULL,
+                  is_hinted ? argument->value->node->attributes.list[0] : 0});
 }
 
 void build_kernel(Kernel *kernel, const Program *program) {
@@ -43,8 +52,10 @@ void build_kernel(Kernel *kernel, const Program *program) {
   for (int i = 0; i < parameters.count; i++)
     arguments[i] =
         bind_described(ev, start->items[i + 1], parameters.items[i]->parameter.name, &bound_count);
-  for (int i = 0; i < parameters.count; i++)
+  for (int i = 0; i < parameters.count; i++) {
+    declare(ev, parameters.items[i]->parameter.name, arguments[i]);
     bind_name(ev, parameters.items[i]->parameter.name, arguments[i]);
+  }
   run_block(ev, block_of(ast->function.body, FLOW_RETURN));
   build_node(ev->b, OP_YIELD, 0, NULL);
 }

@@ -48,6 +48,7 @@ static bool is_never_negative(const Value *value, int depth) {
   if (constant_integer(value, &number)) return number >= 0;
   if (!value->node || !depth) return false;
   switch (value->node->op) {
+  case OP_ABS:
   case OP_PROGRAM_ID:
   case OP_NUM_PROGRAMS: return true;
   case OP_CAST:

@@ -63,7 +63,9 @@ void lower_if(Lowering *l, const Node *node) {
     return;
   }
   Instr *branch = begin_if(t, condition);
-  branch->likely = node->attributes.flags & FLAG_PLANNED;
+  const Value *test = operand(node, 0);
+  branch->likely = node->attributes.flags & FLAG_PLANNED ||
+                   (made_by(test, OP_HINT) && test->node->attributes.mode == HINT_LIKELY);
   Terms first = flatten_operands(l, lower_region(l, region(node, 0)), 0);
   begin_else(t, branch, first.count, first.items);
   Terms second = flatten_operands(l, lower_region(l, region(node, 1)), 0);

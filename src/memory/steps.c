@@ -60,8 +60,7 @@ static bool classify(const Node *node, int index, Touch *touch) {
                    .mode = has_trait(node, WRITES_BUFFER) ? MODE_WRITE : MODE_READ,
                    .is_async = has_trait(node, ASYNC_PROXY) &&
                                !in_tensor_memory(operand(node, index)->type),
-                   .is_remote = flags & FLAG_PAIRED && has_trait(node, IN_FLIGHT),
-                   .is_planned = flags & FLAG_PLANNED};
+                   .is_remote = flags & FLAG_PAIRED && has_trait(node, IN_FLIGHT)};
   switch (node->op) {
   case OP_COPY_ASYNC: touch->queue = QUEUE_COPY; return true;
   case OP_GROUP_MMA: touch->queue = QUEUE_MMA; return true;
@@ -123,6 +122,9 @@ static Touches touches_of(Kernel *kernel, const Node *node) {
       touch.place = places.items[p];
       touch.owners = find_owners(kernel, &touch.place, operand(node, i)->type, register_side(node));
       touch.is_authored = kernel->is_gluon && !touch.place.allocation->reason;
+      if (node->op != OP_MBARRIER_INIT && node->op != OP_MBARRIER_INVALIDATE)
+        touch.is_planned =
+            (node->attributes.flags | touch.place.allocation->attributes.flags) & FLAG_PLANNED;
       if (touch.is_planned) touch.place.slot = (Slot){0}; // nothing asks, and loops settle sooner
       PUSH(kernel->ctx, touches, touch);
     }

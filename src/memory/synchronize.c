@@ -50,16 +50,16 @@ static void order_before(const Synchronizer *s, Step *at, const Pending *pending
   }
 }
 
-static bool hands_over(const Node *node) {
-  return (node->op == OP_MBARRIER_ARRIVE || node->op == OP_MBARRIER_EXPECT ||
-          node->op == OP_TENSOR_COMMIT) &&
-         !(node->attributes.flags & FLAG_PLANNED);
+static bool hands_over(const Step *step) {
+  Op op = step->node->op;
+  return (op == OP_MBARRIER_ARRIVE || op == OP_MBARRIER_EXPECT || op == OP_TENSOR_COMMIT) &&
+         !step->touches.items[0].is_planned;
 }
 
 static void order_step(const Synchronizer *s, Step *at, const Pending *pending, const Step *step) {
   for (int t = 0; t < step->touches.count; t++)
     order_before(s, at, pending, &step->touches.items[t], ~0u);
-  if (!hands_over(step->node)) return;
+  if (!hands_over(step)) return;
   bool by_each_warp = step->node->attributes.flags & FLAG_EACH_WARP;
   for (int t = 0; t < s->walk.foreign.count; t++) {
     Touch touch = s->walk.foreign.items[t];

@@ -141,3 +141,37 @@ bool keep_blocks_resident(Kernel *kernel, int blocks) {
   kernel->record.resident_blocks = blocks;
   return !premises_are_full(&premises);
 }
+
+// With a block for each program, a block's share is its own program.
+static void share_among_all_blocks(Builder *b, Value **first, Value **step) {
+  *first = build_i32(b, 0);
+  *step = build_i32(b, 1);
+  for (int axis = 0; axis < AXES; axis++) {
+    Value *id = build_grid_value(b, OP_PROGRAM_ID, axis);
+    *first = build_binary(b, OP_ADD, *first, build_binary(b, OP_MUL, id, *step));
+    *step = build_binary(b, OP_MUL, *step, build_grid_value(b, OP_NUM_PROGRAMS, axis));
+  }
+}
+
+void settle_shares(Kernel *kernel) {
+  if (!kernel->options.resident_blocks) return;
+  Node *start = kernel->body->first;
+  Builder b = builder_before(kernel, start);
+  Value *first, *step;
+  if (kernel->options.may_add_parameters && kernel->record.cluster_blocks == 1) {
+    first = build_grid_value(&b, OP_PROGRAM_ID, 0);
+    step = build_grid_value(&b, OP_NUM_PROGRAMS, 0);
+    for (int axis = 0; axis < AXES; axis++)
+      replace_grid_values(kernel, start, OP_NUM_PROGRAMS, axis, add_count_parameter(kernel, axis));
+    kernel->record.resident_blocks = kernel->options.resident_blocks;
+  } else {
+    share_among_all_blocks(&b, &first, &step);
+  }
+  for (Node *node = start; node; node = next_nested(node, kernel->body)) {
+    if (node->op == OP_SHARE) replace_value(result(node, 0), node->attributes.mode ? step : first);
+    if (node->op == OP_PROGRAM_ID)
+      fail(kernel->ctx, node->at, "a resident block runs many programs, so it has no program_id\n"
+           "hint: work it out from the numbers that first_program and program_step give");
+  }
+  apply_replacements(kernel->body);
+}

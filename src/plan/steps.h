@@ -9,6 +9,10 @@
 void assume_plain_descriptors(Kernel *kernel);
 // Halves the warps of a short kernel that reads little.
 void trim_warps(Kernel *kernel);
+// Turns descriptors that the kernel makes from its arguments alone into derived tensor maps.
+void leave_maps_to_launcher(Kernel *kernel);
+// Tells the blocks of a Gluon kernel that keeps them resident which programs are theirs.
+void settle_shares(Kernel *kernel);
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
 void carry_offsets(Kernel *kernel);
 // Makes it a premise that dividends are not negative, where that widens an access.

@@ -39,6 +39,12 @@ def test_text_goes_to_standard_output_or_to_a_file(tmp_path):
     assert "store" in kiln("compile", *AXPY, "--emit", "ir").stdout
 
 
+def test_an_ejected_kernel_compiles_with_the_same_signature(tmp_path):
+    kiln("compile", *AXPY, "--emit", "gluon", "--num-warps", 2, "-o", "ejected.py")
+    assert "@gluon.jit" in (tmp_path / "ejected.py").read_text()
+    assert "ntid 64" in kiln("compile", "ejected.py:axpy", *AXPY[1:]).stdout
+
+
 @needs_ptxas
 def test_a_cubin_is_an_elf_file_with_source_lines(tmp_path):
     report = kiln("compile", *AXPY, "--emit", "cubin", "-o", "axpy.cubin", "--verbose").stderr

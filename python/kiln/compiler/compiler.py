@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from .. import _kiln, knobs
 from ..backends.compiler import GPUTarget
-from ..backends.nvidia.compiler import KEEP_IR, KEEP_REPORT, OPTION_DEFAULTS, CUDABackend
+from ..backends.nvidia.compiler import EJECT, KEEP_IR, KEEP_REPORT, OPTION_DEFAULTS, CUDABackend
 from ..runtime.driver import driver
 from ..runtime.errors import PTXASError
 from .errors import CompilationError
@@ -244,6 +244,10 @@ class CompiledKernel:
             with open(path, "w", encoding="utf-8") as file:
                 file.write(page)
         return page
+
+    def eject(self) -> str:
+        """Returns what Kiln planned for the kernel, as the source of a module in Gluon."""
+        return _kiln.describe(self.asm.translate_again(EJECT))["ir"]
 
     def _init_handles(self) -> None:
         if self.module is not None:

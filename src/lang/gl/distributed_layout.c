@@ -3,8 +3,8 @@
 // A layout that is larger than the tile repeats elements over lanes and warps, and one that is
 // smaller repeats itself over more registers.
 #include "lang/gl/gluon.h"
+#include "layout/blocked.h"
 #include "layout/matrix.h"
-#include "layout/tiler.h"
 
 static const char *const level_fields[] = {"reg_bases", "lane_bases", "warp_bases", "block_bases",
                                            NULL};
@@ -20,21 +20,13 @@ static Layout over_cluster(const Layout *part, const ClusterSplit *split) {
   return layout;
 }
 
-// Each thread has all of `whole_dim`, unless that is negative.
-static Layout blocked_layout(Evaluator *ev, Object *named, const Dims *dims, int whole_dim) {
+static BlockedTiling blocked_tiling(Evaluator *ev, Object *named, int rank) {
   static const char *const fields[] = {"size_per_thread", "threads_per_warp", "warps_per_cta"};
-  int order[MAX_RANK], bits[MAX_RANK];
-  order_field(ev, named, dims->rank, order);
-  Tiler tiler = {.layout.dims = *dims};
-  for (Level level = 0; level < LEVEL_BLOCK; level++) {
-    powers_field(ev, named, fields[level], dims->rank, bits);
-    for (int i = 0; i < dims->rank; i++) {
-      if (order[i] == whole_dim && level == LEVEL_REGISTER) deal_rest(&tiler, whole_dim);
-      else deal_bits(&tiler, level, order[i], bits[order[i]]);
-    }
-  }
-  for (int i = 0; i < dims->rank; i++) deal_rest(&tiler, order[i]);
-  return tiler.layout;
+  BlockedTiling tiling;
+  order_field(ev, named, rank, tiling.order);
+  for (Level level = 0; level < LEVEL_BLOCK; level++)
+    powers_field(ev, named, fields[level], rank, tiling.bits[level]);
+  return tiling;
 }
 
 static MatrixTiling mfma_tiling(Evaluator *ev, Object *named, int rank) {
@@ -86,7 +78,8 @@ static Layout dot_operand_layout(Evaluator *ev, Object *named, const Dims *dims)
   split.part.bits[k] = dims->bits[k];
   Layout part;
   if (kind == NAMED_BLOCKED) {
-    part = blocked_layout(ev, parent, &split.part, k);
+    BlockedTiling tiling = blocked_tiling(ev, parent, dims->rank);
+    part = blocked_layout(&tiling, &split.part, k);
   } else {
     MatrixTiling tiling = matrix_tiling(ev, parent, dims->rank);
     part = operand_layout(&tiling, side, 1 << power_field(ev, named, "k_width"), &split.part);
@@ -141,7 +134,8 @@ Layout linear_layout_of(Evaluator *ev, Object *named, const Dims *dims) {
   ClusterSplit split = split_by_cluster(ev, named, dims);
   Layout part;
   if (kind == NAMED_BLOCKED) {
-    part = blocked_layout(ev, named, &split.part, -1);
+    BlockedTiling tiling = blocked_tiling(ev, named, rank);
+    part = blocked_layout(&tiling, &split.part, -1);
   } else {
     MatrixTiling tiling = matrix_tiling(ev, named, rank);
     part = accumulator_layout(&tiling, &split.part);

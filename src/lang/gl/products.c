@@ -1,6 +1,8 @@
 // products.c: matrix products with their instructions spelled out.
 //
 // Shapes are checked here. Whether the types and layouts fit an instruction is the target's to say.
+#include <string.h>
+
 #include "lang/gl/gluon.h"
 
 enum { A, B, ACC };
@@ -34,21 +36,23 @@ static Object *mma_v2(Evaluator *ev, const Call *call) {
                           laid_out_argument(ev, call, B));
 }
 
+// Each thread must hold the whole rows, or columns, that its results need.
 static Value *scalar_dot_operand(Evaluator *ev, const Call *call, int side) {
-  laid_out_argument(ev, call, side);
-  Object *acc = call->args[ACC], *x = call->args[side];
-  Object *wanted = make_named_layout(
-      ev, NAMED_DOT_OPERAND,
-      OBJECTS(integer_object(ev, side), layout_attribute(ev, acc), integer_object(ev, 0)));
-  if (resolve_layout(ev, wanted, shape_of(x)) != x->type->layout)
+  const Layout *own = call->args[side]->type->layout, *acc = call->args[ACC]->type->layout;
+  int k = own->dims.rank - 1 - side;
+  Layout wanted = layout_squeeze(acc, dim_mask(&acc->dims, k), &own->dims);
+  wanted = layout_spread(&wanted, dim_mask(&own->dims, k), &own->dims, true);
+  if (memcmp(own->level + LEVEL_LANE, wanted.level + LEVEL_LANE, sizeof(Bases[LEVEL_COUNT - 1])) !=
+          0 ||
+      conversion_level(own, &wanted) != LEVEL_REGISTER)
     reject_argument(ev, call, side, "in the DotOperandLayout of the accumulator");
-  return cast_to(ev, x, acc->type->element)->value;
+  return cast_to(ev, call->args[side], call->args[ACC]->type->element)->value;
 }
 
 static Object *dot_fma(Evaluator *ev, const Call *call) {
-  laid_out_argument(ev, call, ACC);
-  if (named_layout_kind(layout_attribute(ev, call->args[ACC])) != NAMED_BLOCKED)
-    reject_argument(ev, call, ACC, "a tensor with a BlockedLayout");
+  for (int i = A; i <= ACC; i++) laid_out_argument(ev, call, i);
+  check_product_shapes(ev, shape_of(call->args[A]), shape_of(call->args[B]),
+                       shape_of(call->args[ACC]));
   Value *a = scalar_dot_operand(ev, call, A);
   return register_product(ev, call, OP_SCALAR_DOT, a, scalar_dot_operand(ev, call, B));
 }
@@ -184,7 +188,17 @@ static Object *warpgroup_mma(Evaluator *ev, const Call *call) {
   return is_async ? in_flight(ev, acc) : acc;
 }
 
+static Object *turn(Evaluator *ev, const Call *call) {
+  require_features(ev->kernel, ev->b->at, FEATURE_WARPGROUP_MMA, call->name);
+  build_node(ev->b, OP_TURN, 0, NULL)->attributes.mode = call->variant;
+  return NULL;
+}
+
 static const Builtin warpgroup_builtins[] = {
+    {"open_turns()", turn, TURNS_OPEN},
+    {"take_turn()", turn, TURN_TAKE},
+    {"pass_turn()", turn, TURN_PASS},
+    {"close_turns()", turn, TURNS_CLOSE},
     {"warpgroup_mma(a, b, acc, *, use_acc=True, precision=None, max_num_imprecise_acc=None, "
      "is_async=False)",
      warpgroup_mma, 0},

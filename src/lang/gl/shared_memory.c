@@ -80,6 +80,7 @@ static Object *allocate_shared_memory(Evaluator *ev, const Call *call) {
   Object *named = shared_layout_argument(ev, call, 2);
   Value *buffer =
       build_allocate(ev->b, described_type(ev, type_argument(ev, call, 0), &shape, named));
+  if (!bool_argument(ev, call, 4)) buffer->node->attributes.flags = FLAG_PLANNED;
   if (!is_none(call->args[3])) store_into(ev, buffer, call->args[3]);
   return buffer_object(ev, buffer, named);
 }
@@ -395,7 +396,8 @@ static Object *bank_conflicts(Evaluator *ev, const Call *call) {
 }
 
 static const Builtin builtins[] = {
-    {"allocate_shared_memory(element_ty, shape, layout, value=None)", allocate_shared_memory, 0},
+    {"allocate_shared_memory(element_ty, shape, layout, value=None, *, auto_sync=True)",
+     allocate_shared_memory, 0},
     {"shared_memory_descriptor(*fields)", make_descriptor_directly, 0},
     {"shared_memory_descriptor_type(element_ty, shape, layout, alloc_shape)", make_type, 0},
     {"bank_conflicts(distr_ty, shared_ty)", bank_conflicts, 0},

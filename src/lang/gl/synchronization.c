@@ -28,6 +28,8 @@ int count_argument(Evaluator *ev, const Call *call, int index) {
 
 // Roles.
 
+enum { MAX_REGISTERS = 256 };
+
 static void check_partition(Evaluator *ev, const Call *call, const Object *partition) {
   if (!is_sequence(partition) || partition->count != 2 || !is_sequence(partition->items[1]))
     reject_argument(ev, call, 0, "a list of pairs of a function and a tuple of its arguments");
@@ -43,7 +45,8 @@ static void size_workers(Evaluator *ev, const Call *call, Node *roles) {
   for (int i = 0; i < count; i++) {
     if (warps[i] < 1 || warps[i] > 32 || !is_power_of_two((uint64_t)warps[i]))
       reject_argument(ev, call, 1, "powers of two, up to 32");
-    if (registers[i] < 0 || registers[i] > 256) reject_argument(ev, call, 2, "counts up to 256");
+    if (registers[i] < 0 || registers[i] > MAX_REGISTERS)
+      reject_argument(ev, call, 2, "counts up to 256");
     region(roles, i + 1)->warps = warps[i];
     region(roles, i + 1)->registers = registers[i];
   }
@@ -82,6 +85,25 @@ static Object *num_warps(Evaluator *ev, const Call *call) {
   return integer_object(ev, warps_at(ev->kernel, ev->b->region));
 }
 
+// Nothing that depends on the number of warps may have been built yet.
+static Object *set_options(Evaluator *ev, const Call *call) {
+  Kernel *kernel = ev->kernel;
+  bool is_first = ev->b->region == kernel->body;
+  for (const Node *node = kernel->body->first; node; node = node->next)
+    is_first &= node->op == OP_HINT || node->op == OP_CONST ? !is_tile(result(node, 0)) : false;
+  if (!is_first) REJECT(ev, "set_options must come before all else that the kernel does");
+  int warps = is_none(call->args[0]) ? kernel->options.warps : count_argument(ev, call, 0);
+  if (!is_power_of_two((uint64_t)warps) ||
+      warps > kernel->chip->max_threads / kernel->chip->warp_size)
+    reject_argument(ev, call, 0, "a power of two, of no more threads than a block can have");
+  kernel->options.warps = warps;
+  kernel->record.threads = warps * kernel->chip->warp_size;
+  if (is_none(call->args[1])) return NULL;
+  kernel->options.max_registers = count_argument(ev, call, 1);
+  if (kernel->options.max_registers > MAX_REGISTERS) reject_argument(ev, call, 1, "at most 256");
+  return NULL;
+}
+
 static Object *barrier(Evaluator *ev, const Call *call) {
   Node *node = build_node(ev->b, OP_BARRIER, 0, NULL);
   if (call->count && bool_argument(ev, call, 0)) node->attributes.flags = FLAG_CLUSTER;
@@ -92,6 +114,7 @@ static const Builtin role_builtins[] = {
     {"warp_specialize(functions_and_args, worker_num_warps, worker_num_regs=None)", warp_specialize,
      0},
     {"num_warps()", num_warps, 0},
+    {"set_options(*, num_warps=None, maxnreg=None)", set_options, 0},
     {"thread_barrier()", barrier, 0},
     {"barrier(*, cluster=False)", barrier, 0},
 };

@@ -1,4 +1,6 @@
 // tensors.c: the builtins that give a tensor its layout. The others are plain Triton's.
+#include <string.h>
+
 #include "lang/gl/gluon.h"
 
 Value *laid_out_argument(Evaluator *ev, const Call *call, int index) {
@@ -63,6 +65,24 @@ static Object *convert_layout(Evaluator *ev, const Call *call) {
   return with_named_layout(ev, tensor_object(ev, converted, x), named);
 }
 
+// New elements hold anything.
+static Object *resize(Evaluator *ev, const Call *call) {
+  Value *x = laid_out_argument(ev, call, 0);
+  Shape shape = shape_argument(ev, call, 1);
+  Dims dims = dims_of(&shape);
+  if (memcmp(dims.bits, x->type->layout->dims.bits, sizeof dims.bits) != 0 ||
+      dims.rank != x->type->shape.rank)
+    reject_argument(ev, call, 1, "a shape that rounds up to the same powers of two");
+  const Type *type = with_shape(ev->kernel, x->type, &shape, x->type->layout);
+  return tensor_object(ev, build_unary(ev->b, OP_RESIZE, type, x), call->args[0]);
+}
+
+static Object *likely(Evaluator *ev, const Call *call) {
+  Object *holds = cast_to(ev, call->args[0], SCALAR_I1);
+  if (rank_of(holds)) reject_argument(ev, call, 0, "a scalar condition");
+  return hint_tensor(ev, holds, HINT_LIKELY, &(int){1});
+}
+
 static Object *distributed_type(Evaluator *ev, const Call *call) {
   Object *element = type_argument(ev, call, 0), *named = distributed_layout_argument(ev, call, 2);
   Shape shape = shape_argument(ev, call, 1);
@@ -82,6 +102,8 @@ static const Builtin builtins[] = {
     {"convert_layout(value, layout, assert_trivial=False)", convert_layout, CONVERTS},
     {"set_auto_layout(value, layout)", convert_layout, SETS_AUTO},
     {"distributed_type(element_ty, shape, layout)", distributed_type, 0},
+    {"likely(condition)", likely, 0},
+    {"_resize(value, shape)", resize, 0},
     {"num_ctas()", num_ctas, 0},
 };
 

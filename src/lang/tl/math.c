@@ -133,7 +133,7 @@ static Object *binary_logarithm(Evaluator *ev, const Call *call) {
 // Reads `rounding` at `index`, and the flags after it.
 static Attributes primitive_attributes(Evaluator *ev, const Call *call, int index) {
   static const char *const roundings[] = {"", "rn", "rz", "rd", "ru", NULL};
-  static const Flag flags[] = {FLAG_FLUSH, FLAG_APPROXIMATE, FLAG_KEEPS_NAN};
+  static const Flag flags[] = {FLAG_FLUSH, FLAG_APPROXIMATE, FLAG_KEEPS_NAN, FLAG_NOT_NEGATIVE};
   Attributes attributes = {.rounding = (Rounding)choice_argument(ev, call, index, roundings, 0)};
   for (int i = 0; index + 1 + i < call->count; i++)
     if (bool_argument(ev, call, index + 1 + i)) attributes.flags |= flags[i];
@@ -192,7 +192,8 @@ static const Builtin builtins[] = {
     {"cos(x)", from_library, 0},
     {"erf(x)", from_library, 0},
     {"_log2(i)", binary_logarithm, 0},
-    {"_primitive(name, *operands, rounding=None, flush=False, approximate=False, keeps_nan=False)",
+    {"_primitive(name, *operands, rounding=None, flush=False, approximate=False, keeps_nan=False, "
+     "not_negative=False)",
      primitive, 0},
     {"_convert(x, dtype, rounding=None, flush=False)", convert, 0},
 };

@@ -50,8 +50,8 @@ OPTION_DEFAULTS: dict[str, Any] = {
 }
 
 # Mirrors include/kiln.h.
-DEBUG, NO_FUSION, NO_AUTO_SYNC, NO_LINE_INFO, VERIFY, KEEP_IR, KEEP_REPORT = (
-    1 << bit for bit in range(7)
+DEBUG, NO_FUSION, NO_AUTO_SYNC, NO_LINE_INFO, VERIFY, KEEP_IR, KEEP_REPORT, EJECT = (
+    1 << bit for bit in range(8)
 )
 ALLOW_OVERFLOW, CHECKED_LAUNCH, DERIVED_MAPS = (1 << bit for bit in range(8, 11))
 

@@ -41,8 +41,13 @@ def set_auto_layout(value: Any, layout: Any) -> Any:
 
 
 @native
-def allocate_shared_memory(element_ty: Any, shape: Any, layout: Any, value: Any = None) -> Any:
-    """A buffer. Dimensions before those of the layout count slots, which `index` picks."""
+def allocate_shared_memory(
+    element_ty: Any, shape: Any, layout: Any, value: Any = None, *, auto_sync: Any = True
+) -> Any:
+    """A buffer. Dimensions before those of the layout count slots, which `index` picks.
+
+    Without `auto_sync`, ordering the buffer's accesses against each other is left to the author.
+    """
 
 
 @native
@@ -55,6 +60,16 @@ def warp_specialize(
 @native
 def num_warps() -> Any:
     """How many warps run this code."""
+
+
+@native
+def set_options(*, num_warps: Any = None, maxnreg: Any = None) -> Any:
+    """As a kernel's first statement, overrides these options of every launch."""
+
+
+@native
+def likely(condition: Any) -> Any:
+    """As the test of an `if` in a loop, has the branch's invariant work done before the loop."""
 
 
 @native

@@ -56,3 +56,23 @@ def warpgroup_mma_init(value: Any) -> Any:
 @native
 def warpgroup_mma_wait(num_outstanding: Any = 0, deps: Any = None) -> Any:
     """Waits until at most `num_outstanding` products are in flight, and returns `deps`."""
+
+
+@native
+def open_turns() -> Any:
+    """Gives the first warpgroup its turn. It comes once, before a loop in which they take turns."""
+
+
+@native
+def take_turn() -> Any:
+    """Waits until the warpgroup before this one has passed the turn on."""
+
+
+@native
+def pass_turn() -> Any:
+    """Lets the next warpgroup take its turn."""
+
+
+@native
+def close_turns() -> Any:
+    """Takes back the last turn that was passed on. It comes once, after the loop."""
