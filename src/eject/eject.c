@@ -95,6 +95,7 @@ static void write_header(Writer *w, Text *out, const char *function) {
   text_printf(out, "):\n    gl.set_options(num_warps=%d", kernel->options.warps);
   if (kernel->options.max_registers)
     text_printf(out, ", maxnreg=%d", kernel->options.max_registers);
+  if (kernel->shared_budget < kernel->chip->shared_bytes) text_printf(out, ", shared_budget=%d", kernel->shared_budget);
   text_put(out, ")\n");
   if (names.count)
     put_wrapped(out, 1,

@@ -29,6 +29,16 @@ static int allocated_bytes(const Value *buffer) {
   return buffer_bytes(buffer->type) + buffer_alignment(buffer->type);
 }
 
+static int roles_with_tiles(const Node *roles) {
+  int count = 0;
+  for (int i = 0; i < roles->regions.count; i++) {
+    const Node *node = region(roles, i)->first;
+    while (node && !(node->results.count && is_tile(result(node, 0)))) node = next_nested(node, region(roles, i));
+    count += node != NULL;
+  }
+  return count;
+}
+
 // What is left for a node of the kernel's body if all the buffers in it are live at once, and every
 // role that works on tiles converts at once. Keeps count of the bytes `held` outside it.
 static int scratch_budget(const Kernel *kernel, const Node *outer, int64_t *held) {
@@ -38,7 +48,7 @@ static int scratch_budget(const Kernel *kernel, const Node *outer, int64_t *held
   int64_t left = kernel->shared_budget - *held;
   int roles = 1;
   for (const Node *node = outer; node != outer->next; node = next_nested(node, kernel->body)) {
-    if (node->op == OP_ROLES && kernel->is_gluon) roles = max_int(roles, node->regions.count);
+    if (node->op == OP_ROLES) roles = max_int(roles, roles_with_tiles(node));
     if (node->op == OP_ALLOCATE && node != outer) left -= allocated_bytes(result(node, 0));
   }
   return min_int(max_int(left > 0 ? (int)left / roles : 0, MIN_SCRATCH_BUDGET), MAX_SCRATCH_BUDGET);

@@ -98,8 +98,8 @@ static Object *set_options(Evaluator *ev, const Call *call) {
     reject_argument(ev, call, 0, "a power of two, of no more threads than a block can have");
   kernel->options.warps = warps;
   kernel->record.threads = warps * kernel->chip->warp_size;
-  if (is_none(call->args[1])) return NULL;
-  kernel->options.max_registers = count_argument(ev, call, 1);
+  if (!is_none(call->args[2])) kernel->shared_budget = min_int(count_argument(ev, call, 2), kernel->chip->shared_bytes);
+  if (!is_none(call->args[1])) kernel->options.max_registers = count_argument(ev, call, 1);
   if (kernel->options.max_registers > MAX_REGISTERS) reject_argument(ev, call, 1, "at most 256");
   return NULL;
 }
@@ -114,7 +114,7 @@ static const Builtin role_builtins[] = {
     {"warp_specialize(functions_and_args, worker_num_warps, worker_num_regs=None)", warp_specialize,
      0},
     {"num_warps()", num_warps, 0},
-    {"set_options(*, num_warps=None, maxnreg=None)", set_options, 0},
+    {"set_options(*, num_warps=None, maxnreg=None, shared_budget=None)", set_options, 0},
     {"thread_barrier()", barrier, 0},
     {"barrier(*, cluster=False)", barrier, 0},
 };

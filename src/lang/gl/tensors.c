@@ -48,6 +48,15 @@ static Object *full(Evaluator *ev, const Call *call) {
   return tensor_in_layout(ev, build_unary(ev->b, OP_BROADCAST, type, scalar->value), named);
 }
 
+// For an accumulator that a product with `use_acc=False` sets before anything reads it.
+static Object *undefined(Evaluator *ev, const Call *call) {
+  Shape shape = shape_argument(ev, call, 0);
+  Object *dtype = type_argument(ev, call, 1), *named = distributed_layout_argument(ev, call, 2);
+  if (!dtype->type) reject_argument(ev, call, 1, "a dtype");
+  const Type *type = tile_type(ev, dtype->type, &shape, named);
+  return tensor_in_layout(ev, build_value(ev->b, OP_CONST, type, &(Attributes){.flags = FLAG_UNDEFINED}, 0, NULL), named);
+}
+
 enum { CONVERTS, SETS_AUTO };
 
 static Object *convert_layout(Evaluator *ev, const Call *call) {
@@ -103,6 +112,7 @@ static const Builtin builtins[] = {
     {"set_auto_layout(value, layout)", convert_layout, SETS_AUTO},
     {"distributed_type(element_ty, shape, layout)", distributed_type, 0},
     {"likely(condition)", likely, 0},
+    {"_undefined(shape, dtype, layout)", undefined, 0},
     {"_resize(value, shape)", resize, 0},
     {"num_ctas()", num_ctas, 0},
 };

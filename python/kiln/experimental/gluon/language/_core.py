@@ -63,8 +63,11 @@ def num_warps() -> Any:
 
 
 @native
-def set_options(*, num_warps: Any = None, maxnreg: Any = None) -> Any:
-    """As a kernel's first statement, overrides these options of every launch."""
+def set_options(*, num_warps: Any = None, maxnreg: Any = None, shared_budget: Any = None) -> Any:
+    """As a kernel's first statement, overrides these options of every launch.
+
+    Conversions go in more rounds rather than take shared memory beyond `shared_budget` bytes.
+    """
 
 
 @native
