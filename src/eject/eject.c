@@ -58,7 +58,8 @@ static Words bind_parameter(Writer *w, const char *declared, const char *name) {
   Words types = {0};
   for (int i = 0, argument_index = -1; i < record->parameters.count; i++) {
     const Parameter *p = &record->parameters.items[i];
-    if (p->window.is_present || p->argument < 0 || strcspn(p->name, ".") != strlen(declared) ||
+    if (p->window.is_present || p->argument < 0 || p->kind == PARAMETER_PROGRAMS ||
+        strcspn(p->name, ".") != strlen(declared) ||
         strncmp(p->name, declared, strlen(declared)) != 0)
       continue;
     const Value *value = argument(w->kernel->body, i);
@@ -95,7 +96,10 @@ static void write_header(Writer *w, Text *out, const char *function) {
   text_printf(out, "):\n    gl.set_options(num_warps=%d", kernel->options.warps);
   if (kernel->options.max_registers)
     text_printf(out, ", maxnreg=%d", kernel->options.max_registers);
-  if (kernel->shared_budget < kernel->chip->shared_bytes) text_printf(out, ", shared_budget=%d", kernel->shared_budget);
+  if (kernel->shared_budget < kernel->chip->shared_bytes)
+    text_printf(out, ", shared_budget=%d", kernel->shared_budget);
+  if (kernel->record.resident_blocks)
+    text_printf(out, ", resident_blocks=%d", kernel->record.resident_blocks);
   text_put(out, ")\n");
   if (names.count)
     put_wrapped(out, 1,
@@ -113,9 +117,15 @@ static void write_preamble(Writer *w, Text *out, const char *function) {
     text_put(out, "Leave out num_ctas: each program is one block.\n");
   if (options->debug)
     text_put(out, "Its checks for overflow are written out: use sanitize_overflow=False.\n");
-  if (w->kernel->record.premises.count)
-    text_put(out, "It takes for granted that no index is negative or overflows, which the original "
-                  "checks at launch.\n");
+  const KernelRecord *record = &w->kernel->record;
+  if (record->premises.count)
+    text_put(out, "It takes for granted what the original checks at each launch: that no index is "
+                  "negative or\n"
+                  "overflows, and that no output overlaps an input.\n");
+  for (int i = 0; record->premises.count && i < record->parameters.count; i++)
+    if (record->parameters.items[i].kind == PARAMETER_PADS_NAN)
+      text_printf(out, "`%s` must pad with zero, and have rows of whole 16-byte units.\n",
+                  record->parameters.items[i].name);
   text_put(out, "\"\"\"\n\nfrom kiln.experimental import gluon\nfrom kiln.experimental.gluon "
                 "import language as gl\n");
   for (int i = 0; i < IMPORT_COUNT; i++)

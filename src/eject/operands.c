@@ -55,7 +55,10 @@ static Phrase filled(Writer *w, const char *scalar, const Value *like, bool is_w
   const char *shape = list_source(w, type->shape.rank, type->shape.extent),
              *layout = layout_source(w, name);
   if (made_by(like, OP_CONST) && !bits_of(like) && !type->pointer_depth)
-    return (Phrase){FORMAT(w, "gl.%s(%s, %s, %s)", like->node->attributes.flags ? "_undefined" : "zeros", shape, dtype, layout), BINDS_ALL, name};
+    return (Phrase){FORMAT(w, "gl.%s(%s, %s, %s)",
+                           like->node->attributes.flags ? "_undefined" : "zeros", shape, dtype,
+                           layout),
+                    BINDS_ALL, name};
   return (Phrase){FORMAT(w, "gl.full(%s, %s, %s, %s)", shape, scalar, dtype, layout), BINDS_ALL,
                   name};
 }

@@ -8,7 +8,9 @@ enum { MAX_EXPRESSION_NODES = 5 };
 typedef LIST(const Node *) Nodes;
 
 bool is_signature_hint(const Kernel *kernel, const Node *node) {
-  return node->op == OP_HINT && node->at == kernel->at && operand(node, 0)->region == kernel->body;
+  return node->op == OP_HINT && node->at == kernel->at &&
+         operand(node, 0)->region == kernel->body &&
+         kernel->record.parameters.items[operand(node, 0)->index].kind != PARAMETER_EXTENT;
 }
 
 int added_axis(const Node *node) {

@@ -97,6 +97,28 @@ static void make_derived_maps(Kernel *kernel) {
   apply_replacements(kernel->body);
 }
 
+// The grid of resident blocks becomes their shares, and that of the launch takes its place.
+
+static void share_out_programs(Kernel *kernel) {
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (node->op != OP_PROGRAM_ID && node->op != OP_NUM_PROGRAMS) continue;
+    node->attributes.mode = node->op == OP_NUM_PROGRAMS;
+    node->op = OP_SHARE;
+  }
+}
+
+static void ask_for_programs(Kernel *kernel) {
+  Builder b = builder_before(kernel, kernel->body->first);
+  for (int i = 0; i < kernel->record.parameters.count; i++) {
+    const Parameter *parameter = &kernel->record.parameters.items[i];
+    Value *count = argument(kernel->body, i);
+    if (parameter->kind == PARAMETER_PROGRAMS)
+      replace_value(count, build_value(&b, OP_NUM_PROGRAMS, count->type,
+                                       &(Attributes){.axis = parameter->dim}, 0, NULL));
+  }
+  apply_replacements(kernel->body);
+}
+
 // An access that `plan` proved wide before it moved it gets hints that say so.
 
 static Value *hinted(Builder *b, Value *tile, Hint hint, int dim, int count) {
@@ -125,7 +147,9 @@ static void hint_width(Kernel *kernel, Node *access, const Facts *facts) {
 }
 
 void prepare_for_gluon(Kernel *kernel) {
+  if (kernel->record.resident_blocks) share_out_programs(kernel);
   make_derived_maps(kernel);
+  ask_for_programs(kernel);
   clean_up(kernel);
   const Facts *facts = find_facts(kernel);
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))

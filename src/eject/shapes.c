@@ -108,6 +108,7 @@ Phrase shape_phrase(Writer *w, const Node *node) {
   switch (node->op) {
   case OP_PROGRAM_ID:
   case OP_NUM_PROGRAMS: return made(FORMAT(w, "gl.%s(%d)", op_info[node->op].name, a->axis));
+  case OP_SHARE: return made(a->mode ? "gl.program_step()" : "gl.first_program()");
   case OP_RANGE:
     return laid_out(
         w, node,

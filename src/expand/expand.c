@@ -33,7 +33,8 @@ static int roles_with_tiles(const Node *roles) {
   int count = 0;
   for (int i = 0; i < roles->regions.count; i++) {
     const Node *node = region(roles, i)->first;
-    while (node && !(node->results.count && is_tile(result(node, 0)))) node = next_nested(node, region(roles, i));
+    while (node && !(node->results.count && is_tile(result(node, 0))))
+      node = next_nested(node, region(roles, i));
     count += node != NULL;
   }
   return count;

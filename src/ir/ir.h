@@ -75,11 +75,11 @@ struct Node {
 
 typedef struct {
   int warps, stages, cluster_blocks;
-  int max_registers; // 0: no limit
+  int max_registers;   // 0: no limit
   int resident_blocks; // that a Gluon kernel asks for: see KernelRecord
-  bool debug;        // keep device_assert
-  bool fuse_floats;  // multiply and add may become one
-  bool auto_sync;    // insert barriers and fences between a Gluon kernel's ops
+  bool debug;          // keep device_assert
+  bool fuse_floats;    // multiply and add may become one
+  bool auto_sync;      // insert barriers and fences between a Gluon kernel's ops
   bool line_info;
   bool may_assume;               // what the launcher can check: see base/formula.h
   bool may_add_parameters;       // and tensor maps that it derives from pointers

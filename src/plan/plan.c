@@ -17,7 +17,7 @@ static const Step steps[] = {
     {"assumptions", drop_assumptions, true},
     {"descriptors", assume_plain_descriptors, false},
     {"host maps", leave_maps_to_launcher, true},
-    {"shares", settle_shares, true}, // after the last of a Gluon kernel's premises
+    {"shares", settle_shares, true},   // after the last of a Gluon kernel's premises
     {"offsets", carry_offsets, false}, // leaves addresses free of any layout
     {"accumulators", fuse_accumulators, false},
     {"clean-up", clean_up, false},

@@ -170,7 +170,8 @@ void settle_shares(Kernel *kernel) {
   for (Node *node = start; node; node = next_nested(node, kernel->body)) {
     if (node->op == OP_SHARE) replace_value(result(node, 0), node->attributes.mode ? step : first);
     if (node->op == OP_PROGRAM_ID)
-      fail(kernel->ctx, node->at, "a resident block runs many programs, so it has no program_id\n"
+      fail(kernel->ctx, node->at,
+           "a resident block runs many programs, so it has no program_id\n"
            "hint: work it out from the numbers that first_program and program_step give");
   }
   apply_replacements(kernel->body);

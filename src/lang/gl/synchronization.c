@@ -28,7 +28,7 @@ int count_argument(Evaluator *ev, const Call *call, int index) {
 
 // Roles.
 
-enum { MAX_REGISTERS = 256 };
+enum { MAX_REGISTERS = 256, MAX_RESIDENT_BLOCKS = 32 };
 
 static void check_partition(Evaluator *ev, const Call *call, const Object *partition) {
   if (!is_sequence(partition) || partition->count != 2 || !is_sequence(partition->items[1]))
@@ -98,10 +98,22 @@ static Object *set_options(Evaluator *ev, const Call *call) {
     reject_argument(ev, call, 0, "a power of two, of no more threads than a block can have");
   kernel->options.warps = warps;
   kernel->record.threads = warps * kernel->chip->warp_size;
-  if (!is_none(call->args[2])) kernel->shared_budget = min_int(count_argument(ev, call, 2), kernel->chip->shared_bytes);
+  if (!is_none(call->args[3])) kernel->options.resident_blocks = count_argument(ev, call, 3);
+  if (kernel->options.resident_blocks > MAX_RESIDENT_BLOCKS)
+    reject_argument(ev, call, 3, "at most 32");
+  if (!is_none(call->args[2]))
+    kernel->shared_budget = min_int(count_argument(ev, call, 2), kernel->chip->shared_bytes);
   if (!is_none(call->args[1])) kernel->options.max_registers = count_argument(ev, call, 1);
   if (kernel->options.max_registers > MAX_REGISTERS) reject_argument(ev, call, 1, "at most 256");
   return NULL;
+}
+
+static Object *share(Evaluator *ev, const Call *call) {
+  if (!ev->kernel->options.resident_blocks)
+    REJECT(ev, "%s needs set_options(resident_blocks=...)", call->name);
+  const Type *type = scalar_type(ev->kernel, SCALAR_I32);
+  return tensor_object(
+      ev, build_value(ev->b, OP_SHARE, type, &(Attributes){.mode = call->variant}, 0, NULL), NULL);
 }
 
 static Object *barrier(Evaluator *ev, const Call *call) {
@@ -114,7 +126,10 @@ static const Builtin role_builtins[] = {
     {"warp_specialize(functions_and_args, worker_num_warps, worker_num_regs=None)", warp_specialize,
      0},
     {"num_warps()", num_warps, 0},
-    {"set_options(*, num_warps=None, maxnreg=None, shared_budget=None)", set_options, 0},
+    {"first_program()", share, false},
+    {"program_step()", share, true},
+    {"set_options(*, num_warps=None, maxnreg=None, shared_budget=None, resident_blocks=None)",
+     set_options, 0},
     {"thread_barrier()", barrier, 0},
     {"barrier(*, cluster=False)", barrier, 0},
 };

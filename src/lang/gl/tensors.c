@@ -54,7 +54,9 @@ static Object *undefined(Evaluator *ev, const Call *call) {
   Object *dtype = type_argument(ev, call, 1), *named = distributed_layout_argument(ev, call, 2);
   if (!dtype->type) reject_argument(ev, call, 1, "a dtype");
   const Type *type = tile_type(ev, dtype->type, &shape, named);
-  return tensor_in_layout(ev, build_value(ev->b, OP_CONST, type, &(Attributes){.flags = FLAG_UNDEFINED}, 0, NULL), named);
+  return tensor_in_layout(
+      ev, build_value(ev->b, OP_CONST, type, &(Attributes){.flags = FLAG_UNDEFINED}, 0, NULL),
+      named);
 }
 
 enum { CONVERTS, SETS_AUTO };

@@ -15,9 +15,9 @@ from .._modules import add_front_end_modules as _add_front_end_modules
 from . import amd, extra, nvidia
 from ._core import (
     allocate_shared_memory, arange, bank_conflicts, barrier, convert_layout, distributed_type,
-    dot_fma, full, likely, num_ctas, num_warps, set_auto_layout, set_options,
-    shared_memory_descriptor, shared_memory_descriptor_type, thread_barrier, to_linear_layout,
-    warp_specialize,
+    dot_fma, first_program, full, likely, num_ctas, num_warps, program_step, set_auto_layout,
+    set_options, shared_memory_descriptor, shared_memory_descriptor_type, thread_barrier,
+    to_linear_layout, warp_specialize,
 )  # fmt: skip
 from ._layouts import (
     AutoLayout, BlockedLayout, CoalescedLayout, DistributedLayout, DistributedLinearLayout,

@@ -63,11 +63,28 @@ def num_warps() -> Any:
 
 
 @native
-def set_options(*, num_warps: Any = None, maxnreg: Any = None, shared_budget: Any = None) -> Any:
+def set_options(
+    *,
+    num_warps: Any = None,
+    maxnreg: Any = None,
+    shared_budget: Any = None,
+    resident_blocks: Any = None,
+) -> Any:
     """As a kernel's first statement, overrides these options of every launch.
 
     Conversions go in more rounds rather than take shared memory beyond `shared_budget` bytes.
+    With `resident_blocks`, a launch may start only that many blocks on each multiprocessor.
     """
+
+
+@native
+def first_program() -> Any:
+    """The number of a resident block's first program. Programs count along axis 0 first."""
+
+
+@native
+def program_step() -> Any:
+    """What takes a resident block from the number of one of its programs to that of the next."""
 
 
 @native
