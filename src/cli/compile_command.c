@@ -97,13 +97,15 @@ void compile_command(const Request *request) {
     const char *name;
     void (*write)(const Request *request);
   } forms[] = {{"ptx", write_code},     {"llir", write_code}, {"cubin", write_binary},
-               {"hsaco", write_binary}, {"ir", write_ir},     {"gluon", write_gluon}, {"c", write_c}};
+               {"hsaco", write_binary}, {"ir", write_ir},     {"gluon", write_gluon},
+               {"c", write_c}};
   for (int i = 0; i < COUNT_OF(forms); i++) {
     if (strcmp(forms[i].name, request->emit ? request->emit : "ptx") != 0) continue;
     forms[i].write(request);
     return;
   }
-  quit(STATUS_USAGE, "--emit takes ir, gluon, ptx, cubin, llir, hsaco or c, not \"%s\"", request->emit);
+  quit(STATUS_USAGE, "--emit takes ir, gluon, ptx, cubin, llir, hsaco or c, not \"%s\"",
+       request->emit);
 }
 
 void inspect_command(const Request *request) {
