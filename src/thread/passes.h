@@ -14,6 +14,7 @@ void merge_products(Thread *t);
 // register. Terms that flow into each other share one wherever their lives allow, so that the
 // copies at a tie, a loop's entry or a block's end are mostly of a register to itself. Those that
 // remain at one place must be made in parallel.
-int *share_registers(Thread *t);
+// `peak_words` is about how many 32-bit registers the terms need at once, in their present order.
+int *share_registers(Thread *t, int *peak_words);
 
 #endif

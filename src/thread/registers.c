@@ -196,7 +196,7 @@ static void share_in_block(Sharing *s, const Block *block) {
   }
 }
 
-int *share_registers(Thread *t) {
+static Sharing start_sharing(Thread *t) {
   Sharing s = {.ctx = t->ctx,
                .reg = NEW_ARRAY(t->ctx, int, t->term_count),
                .uses = NEW_ARRAY(t->ctx, Use *, t->term_count),
@@ -205,6 +205,29 @@ int *share_registers(Thread *t) {
   for (int i = 0; i < t->term_count; i++) s.reg[i] = UNASSIGNED;
   number_block(t->body, 0);
   note_block(&s, t->body);
+  return s;
+}
+
+// `changes` says, for each position, by how many words the demand grows there.
+static void note_lives(const Sharing *s, const Block *block, int *changes) {
+  for (const Instr *instr = block->first; instr; instr = instr->next) {
+    for (int i = 0; i < instr->result_count; i++) {
+      const Term *x = instr->op == T_LOOP ? instr->blocks[0]->carried[i] : instr->results[i];
+      if (!s->uses[x->id]) continue;
+      changes[instr->position] += x->bits / 32;
+      changes[s->uses[x->id]->position] -= x->bits / 32;
+    }
+    for (int i = 0; i < 2 && instr->blocks[i]; i++) note_lives(s, instr->blocks[i], changes);
+  }
+}
+
+int *share_registers(Thread *t, int *peak_words) {
+  Sharing s = start_sharing(t);
+  int count = number_block(t->body, 0), *changes = NEW_ARRAY(t->ctx, int, count);
+  note_lives(&s, t->body, changes);
+  *peak_words = 0;
+  for (int position = 0, words = 0; position < count; position++)
+    *peak_words = max_int(*peak_words, words += changes[position]);
   share_in_block(&s, t->body);
   return s.reg;
 }

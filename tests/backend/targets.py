@@ -12,7 +12,7 @@ import kiln
 import numpy as np
 import pytest
 
-TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120")
+TARGETS = ("sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120", "gfx942")
 EXHAUSTIVE = os.environ.get("KILN_TEST_ALL_TARGETS") == "1"
 
 
@@ -63,16 +63,23 @@ def take_kernels(module):
 
 
 def assemble(kernel):
-    """Fails unless ptxas takes the kernel with no remark on its speed. Returns bytes spilled."""
+    """Fails unless the assembler takes the kernel with no remark. Returns how much it spills."""
+    if "llir" in kernel.asm:
+        if not shutil.which("clang-19"):
+            return 0
+        words = ["clang-19", "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx942", "-O3", "-nogpulib"]
+        done = run([*words, "-S", "-x", "ir", "-", "-o", "-"], kernel.asm["llir"])
+        return int(re.search(r"vgpr_spill_count: +(\d+)", done.stdout)[1])
     if not shutil.which("ptxas"):
         return 0
     ptx = kernel.asm["ptx"]
     architecture = ptx.partition(".target ")[2].split()[0]
-    done = subprocess.run(
-        ["ptxas", "-v", "-arch", architecture, "-o", os.devnull, "/dev/stdin"],
-        input=ptx,
-        text=True,
-        capture_output=True,
-    )
-    assert done.returncode == 0 and "(C75" not in done.stderr, done.stderr
+    done = run(["ptxas", "-v", "-arch", architecture, "-o", os.devnull, "/dev/stdin"], ptx)
+    assert "(C75" not in done.stderr, done.stderr
     return int(re.search(r"(\d+) bytes spill stores", done.stderr)[1])
+
+
+def run(words, text):
+    done = subprocess.run(words, input=text, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return done

@@ -348,7 +348,7 @@ static void pruning_and_sharing_keep_effects(void **state) {
     for (int i = 0; i < 2; i++) write_term(g.t, scope.terms[i]);
     uint64_t meant = run(g.t, NULL, inputs).trace;
     prune_thread(g.t);
-    if (run(g.t, share_registers(g.t), inputs).trace != meant) fail_at_seed(seed);
+    if (run(g.t, share_registers(g.t, &(int){0}), inputs).trace != meant) fail_at_seed(seed);
     arena_release(&ctx.arena);
   }
 }
@@ -368,7 +368,7 @@ static void an_accumulator_is_never_copied(void **state) {
   Term *last = end_loop(t, loop, term_with(t, T_EQ, x, 2), &merged)[0];
   write_term(t, last);
   prune_thread(t);
-  const int *shares = share_registers(t);
+  const int *shares = share_registers(t, &(int){0});
   const Term *chain[] = {scaled, sum, more, merged, last};
   for (int i = 0; i < COUNT_OF(chain); i++)
     assert_int_equal(shares[chain[i]->id], shares[first->id]);

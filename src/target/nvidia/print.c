@@ -243,6 +243,8 @@ static void print_block(PtxPrinter *p, const Block *block) {
 
 // The module.
 
+enum { MOST_REGISTERS = 255 }; // of one thread
+
 // The first version that knows the chip; older drivers take older versions.
 static int first_version(const Chip *chip) {
   static const struct {
@@ -282,10 +284,11 @@ static void print_file(Text *out, int number, const char *path) {
 
 void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread *thread) {
   Context *ctx = kernel->ctx;
+  int peak_words;
   PtxPrinter p = {.ctx = ctx,
                   .kernel = kernel,
                   .text = {.ctx = ctx},
-                  .shares = share_registers(thread),
+                  .shares = share_registers(thread, &peak_words),
                   .numbers = NEW_ARRAY(ctx, int, thread->term_count),
                   .overwritten_in = NEW_ARRAY(ctx, int, thread->term_count),
                   .version = first_version(kernel->chip)};
@@ -296,6 +299,9 @@ void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread 
   if (module->uses_shared) text_put(out, ".extern .shared .align 1024 .b8 kiln_shared[];\n");
   text_put(out, text_string(&module->declarations));
   print_signature(out, kernel, module);
+  // Left to itself, ptxas may answer a kernel that must spill anyway by giving it 32 registers.
+  int room = min_int(MOST_REGISTERS, kernel->chip->registers / kernel->record.threads);
+  if (!module->max_registers && peak_words > room) text_put(out, ".minnctapersm 1\n");
   text_put(out, "{\n");
   for (Bank bank = 0; bank < BANK_COUNT; bank++)
     if (p.used[bank])

@@ -53,7 +53,8 @@ def rint(x):
 def round(x):
     """Halves go away from zero."""
     x = real(x)
-    return trunc(tl._primitive("add", x, flip_sign(constant(x, 0.5), x), rounding="rz"))
+    below_half = constant(x, 0.5 - 2.0 ** (-2 - x.dtype.fp_mantissa_width))
+    return trunc(tl._primitive("add", x, flip_sign(below_half, x), rounding="rn"))
 
 
 @kiln.jit
