@@ -95,12 +95,20 @@ static bool keeps_order(const Node *permute) {
   return true;
 }
 
+static bool undoes(const Node *permute, const Node *earlier) {
+  for (int d = 0; d < result(permute, 0)->type->shape.rank; d++)
+    if (earlier->attributes.list[permute->attributes.list[d]] != d) return false;
+  return true;
+}
+
 // Ops that change where elements are, or how their bits are read, but not the bits.
 static Value *fold_move(Builder *b, const Node *node) {
   Value *x = operand(node, 0);
   const Type *type = result(node, 0)->type;
   if (made_by(x, OP_CONST)) return build_bits(b, type, (uint64_t)x->node->attributes.number);
   if (x->type == type && (node->op != OP_PERMUTE || keeps_order(node))) return x;
+  if (node->op == OP_PERMUTE && made_by(x, OP_PERMUTE) && undoes(node, x->node))
+    return operand(x->node, 0);
   bool is_splat = made_by(x, OP_BROADCAST) && !is_tile(operand(x->node, 0));
   if (is_splat && node->op != OP_BITCAST)
     return build_unary(b, OP_BROADCAST, type, operand(x->node, 0));

@@ -89,11 +89,14 @@ static bool plan_matrices(const Layout *offsets, int size_bits, TransferPlan *pl
     Bases rows = {MATRIX_ROW_BITS, {lane[2], lane[3], lane[4]}};
     return plan->packed.count == word_bits && point_at_rows(plan, rows, row_bits);
   }
-  if (word_bits != 1 || lane[2] != 1 || lane[3] != 2 || lane[4] != 4) return false;
-  *plan = pack_neighbours(offsets, 0);
+  int half_bits = word_bits - 1; // the transposed form moves half words, whatever they hold
+  for (int i = 0; i < MATRIX_ROW_BITS; i++)
+    if (half_bits < 0 || lane[2 + i] != 1u << (half_bits + i)) return false;
+  *plan = pack_neighbours(offsets, half_bits);
   plan->form = TRANSFER_TRANSPOSED;
+  if (plan->packed.count != half_bits) return false;
   Bases rows = {MATRIX_ROW_BITS, {pack_next(plan), lane[0], lane[1]}};
-  return plan->packed.count && point_at_rows(plan, rows, row_bits);
+  return plan->packed.count == word_bits && point_at_rows(plan, rows, row_bits);
 }
 
 TransferPlan plan_transfer(const Layout *layout, const SharedLayout *shared, int element_bytes,

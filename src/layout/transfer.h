@@ -10,7 +10,8 @@ enum { WORD_BYTE_BITS = 2, VECTOR_BYTE_BITS = 4, BANK_ROW_BYTE_BITS = 7 };
 typedef enum {
   TRANSFER_VECTOR, // each thread moves neighbouring elements
   // Each lane points at one 16-byte row of up to four matrices of eight rows. Lane n holds word
-  // n % 4 of row n / 4 of each; or, transposed, column n / 4 of rows 2 (n % 4) and 2 (n % 4) + 1.
+  // n % 4 of row n / 4 of each; or, transposed, half word n / 4 of rows 2 (n % 4) and 2 (n % 4)
+  // + 1.
   TRANSFER_MATRIX,
   TRANSFER_TRANSPOSED,
 } TransferForm;

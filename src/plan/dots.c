@@ -5,6 +5,7 @@
 #include "layout/matrix.h"
 #include "layout/tiler.h"
 #include "layout/transfer.h"
+#include "plan/byte_operands.h"
 #include "plan/costs.h"
 #include "plan/steps.h"
 #include "plan/streams.h"
@@ -140,13 +141,16 @@ static bool group_can_read(const Kernel *kernel, const Type *type, int fast_dim,
   return matrix_swizzle(type, fast_dim) && (fast_dim == depth_dim || can_turn);
 }
 
+static const Node *staging_load(const Value *tile) {
+  while (made_by(tile, OP_RESHAPE) || made_by(tile, OP_BITCAST)) tile = operand(tile->node, 0);
+  return made_by(tile, OP_BUFFER_LOAD) ? tile->node : NULL;
+}
+
 // The buffer that the tile was loaded from, if a warpgroup can read it there.
 static Value *staged_buffer(Builder *b, const Value *tile, int depth_dim) {
-  const Value *loaded = tile;
-  while (made_by(loaded, OP_RESHAPE) || made_by(loaded, OP_BITCAST))
-    loaded = operand(loaded->node, 0);
-  if (!made_by(loaded, OP_BUFFER_LOAD)) return NULL;
-  Value *buffer = operand(loaded->node, 0);
+  const Node *load = staging_load(tile);
+  if (!load) return NULL;
+  Value *buffer = operand(load, 0);
   Dims dims = dims_of(&tile->type->shape);
   SharedLayout layout = shared_reshape(buffer->type->shared, &dims);
   const Type *type = buffer_type(b->kernel, tile->type->element, &tile->type->shape, &layout);
@@ -264,11 +268,29 @@ static Value *build_group_product(Builder *b, Value **x, const Layout *layout,
   return build_unary(b, OP_GROUP_WAIT, x[2]->type, add_result(b->kernel, product, x[2]->type));
 }
 
+// Bytes that are staged with N fastest pass through registers, where K can take any order.
+static void transpose_bytes(const Dots *d, Builder *b, const Node *dot, Unit unit, Value **x) {
+  const Node *load = staging_load(x[1]);
+  const Shape *shape = &x[1]->type->shape;
+  if (!load || unit == UNIT_WAVE || element_bits(x[1]->type) != 8 || shape->rank != 2 ||
+      operand(load, 0)->type->shared->offsets.basis[0] != 1 || shape->extent[1] < BYTE_BLOCK ||
+      shape->extent[0] % DEPTH_BYTES)
+    return;
+  Builder loaded = builder_after(d->kernel, x[1]->node);
+  if (d->chained[dot->id] & FED_BY_DOT) {
+    x[0] = in_chain_order(b, x[0], 1);
+    x[1] = in_chain_order(&loaded, x[1], 0);
+  }
+  Layout layout = transposing_layout(&loaded, x[1]->type);
+  if (unit == UNIT_GROUP) x[1] = build_convert(&loaded, x[1], &layout);
+}
+
 static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit unit, Value **x) {
   MatrixTiling tiling = choose_tiling(d, dot, unit);
   Dims dims = dims_of(&x[2]->type->shape);
   Layout layout = accumulator_layout(&tiling, &dims);
   int k_width = unit == UNIT_GROUP ? 4 / element_bytes(x[0]->type) : choose_k_width(d, dot, x);
+  transpose_bytes(d, b, dot, unit, x);
   for (int side = 0; side < 2; side++) {
     x[side] = build_whole_depth(b, x[side], dims.rank - 1 - side);
     if (unit == UNIT_WAVE) {
@@ -348,15 +370,24 @@ static Value *transposed(Builder *b, Value *tile) {
   return build_value(b, OP_PERMUTE, type, &(Attributes){.list = swapped}, OPERANDS(tile));
 }
 
-// Only a warpgroup's left operand can stay in registers, so unpacked weights change sides.
-static void swap_unpacked_to_left(const Dots *d, Node *dot) {
+// Only a warpgroup's left operand can stay in registers, so unpacked weights change sides. So does
+// a staged operand where the other has too few rows for a warpgroup, which then reads both in
+// place.
+static bool is_better_transposed(const Dots *d, const Node *dot) {
   const Shape *shape = &result(dot, 0)->type->shape;
+  Value *right = operand(dot, 1);
   int warps = warps_at(d->kernel, dot->parent);
   if (!chip_has(d->kernel->chip, FEATURE_WARPGROUP_MMA) || shape->rank != 2 || warps < 4 ||
-      shape->extent[0] < 64 || shape->extent[1] < 16 * warps || d->chained[dot->id] ||
-      is_unpacked(d, operand(dot, 0)) || !is_unpacked(d, operand(dot, 1)) ||
-      defining_region(operand(dot, 1)) != dot->parent)
-    return;
+      shape->extent[1] < 16 * warps || defining_region(right) != dot->parent)
+    return false;
+  if (shape->extent[0] >= 64)
+    return !d->chained[dot->id] && !is_unpacked(d, operand(dot, 0)) && is_unpacked(d, right);
+  bool is_transposed;
+  return shape->extent[0] >= 8 && shape->extent[0] <= 32 && element_bits(right->type) == 16 &&
+         d->chained[dot->id] && staging_load(before_transposes(right, &is_transposed));
+}
+
+static void transpose_product(const Dots *d, Node *dot) {
   Builder b = builder_before(d->kernel, dot);
   Value *left = transposed(&b, operand(dot, 1));
   dot->operands.items[1] = transposed(&b, operand(dot, 0));
@@ -369,7 +400,7 @@ static void swap_unpacked_to_left(const Dots *d, Node *dot) {
 }
 
 static void select_dot(Dots *d, Node *dot) {
-  swap_unpacked_to_left(d, dot);
+  if (is_better_transposed(d, dot)) transpose_product(d, dot);
   Builder b = builder_before(d->kernel, dot);
   Value *x[] = {current(operand(dot, 0)), current(operand(dot, 1)), current(operand(dot, 2))};
   Scalar wanted = x[2]->type->element;
@@ -394,7 +425,8 @@ static uint8_t *find_chains(Kernel *kernel) {
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (node->op == OP_DOT) {
       const Node *earlier = source[operand(node, 0)->id];
-      if (earlier) chained[earlier->id] |= FEEDS_DOT, chained[node->id] |= FED_BY_DOT;
+      if (earlier) chained[node->id] |= FED_BY_DOT;
+      for (; earlier; earlier = source[operand(earlier, 2)->id]) chained[earlier->id] |= FEEDS_DOT;
       const Node *summed = source[operand(node, 2)->id];
       if (summed && chained[summed->id]) chained[node->id] |= FEEDS_DOT;
       source[result(node, 0)->id] = node;
@@ -402,6 +434,10 @@ static uint8_t *find_chains(Kernel *kernel) {
       for (int i = 0; i < node->operands.count; i++)
         if (source[operand(node, i)->id])
           source[result(node, 0)->id] = source[operand(node, i)->id];
+    } else if (node->op == OP_YIELD && node->parent->owner && node->parent->owner->op == OP_IF) {
+      for (int i = 0; i < node->operands.count; i++)
+        if (source[operand(node, i)->id])
+          source[result(node->parent->owner, i)->id] = source[operand(node, i)->id];
     }
   }
   return chained;

@@ -1,10 +1,12 @@
 """Attention by its definition, and flash-attn's rule for the error that a kernel may have."""
 
+import os
+
 import ml_dtypes
 import numpy as np
-from kiln.runtime import driver
+from kiln import _kiln
 
-ON_GPU = not driver.active.is_simulated
+ON_GPU = _kiln.gpu_count() > 0 and os.environ.get("ATTENTION_DEVICE") != "sim"
 F16, BF16, FP8 = np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 GARBAGE = 0x7FFF0000  # for table entries that must not be followed
 

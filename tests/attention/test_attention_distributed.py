@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 def test_two_ranks_give_the_whole_sequences_output_and_gradients(tmp_path, ranks=2):
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": os.pathsep.join(sys.path)}
     if torch.cuda.device_count() < ranks:
-        env["KILN_DEVICE"] = "sim"
+        env["KILN_DEVICE"] = env["ATTENTION_DEVICE"] = "sim"
     script = Path(__file__).with_name("ring_rank.py")
     processes = [
         subprocess.Popen(

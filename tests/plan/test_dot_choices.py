@@ -115,3 +115,41 @@ def test_chained_products(seed, monkeypatch):
     score = np.clip((k - v) @ seen.T, -2, 2)
     np.testing.assert_array_equal(dk, score @ seen)
     np.testing.assert_array_equal(dq[: steps * m], score.T @ k)
+
+
+@kiln.jit
+def chain_in_a_loop(q, k, v, out, count, M: tl.constexpr, D: tl.constexpr, N: tl.constexpr):
+    rows, columns, keys = tl.arange(0, M)[:, None], tl.arange(0, D)[None, :], tl.arange(0, N)
+    query = tl.load(q + rows * D + columns)
+    total = tl.zeros((M, D), tl.float32 if query.dtype.is_floating() else tl.int32)
+    for i in range(count):
+        at = (i * N + keys[:, None]) * D + columns
+        scores = tl.dot(query, tl.load(k + at).T)
+        if i == 1:
+            scores = -scores
+        total = tl.dot(
+            tl.minimum(tl.maximum(scores, -2), 3).to(query.dtype), tl.load(v + at), total
+        )
+    tl.store(out + rows * D + columns, total)
+
+
+@pytest.mark.parametrize(
+    "dtype, m, d, n, warps",
+    [
+        *[("float16", m, 64, 64, 4) for m in (8, 12, 24, 32)],
+        ("float16", 16, 96, 80, 4),
+        ("float16", 16, 256, 128, 8),
+        ("float8_e4m3fn", 64, 32, 32, 4),
+        ("float8_e4m3fn", 128, 96, 96, 8),
+        ("float8_e4m3fn", 16, 64, 64, 4),
+        ("int8", 64, 64, 128, 8),
+    ],
+)
+def test_chains_of_few_rows_or_of_bytes(dtype, m, d, n, warps, monkeypatch):
+    monkeypatch.setenv("KILN_CHECK", "strict")
+    random = np.random.default_rng(m)
+    q, k, v = (random.integers(-1, 2, (rows, d)) for rows in (m, 3 * n, 3 * n))
+    out = np.zeros((m, d), np.float32)
+    typed = [it.astype(getattr(ml_dtypes, dtype, dtype)) for it in (q, k, v)]
+    chain_in_a_loop[(1,)](*typed, out, 3, m, d, n, num_warps=warps)
+    np.testing.assert_array_equal(out, (q @ k.T * np.repeat([1, -1, 1], n)).clip(-2, 3) @ v)

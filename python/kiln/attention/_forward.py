@@ -126,7 +126,7 @@ def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> 
         seen = sizes.max_keys
         if rules.left is not None:
             seen = min(seen, rules.left + sizes.max_queries)
-        splits = split_count(chip, sizes.batch * units * tiles, cdiv(seen, form.keys))
+        splits = split_count(chip, tiling, sizes.batch * units * tiles, cdiv(seen, form.keys))
     parts, part_lses = out, lse
     if splits > 1:
         form = form._replace(is_split=True)

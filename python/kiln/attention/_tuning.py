@@ -4,7 +4,7 @@ others.
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from ..runtime.driver import driver
@@ -24,6 +24,7 @@ class Tiling(NamedTuple):
     warps: int
     stages: int
     is_persistent: bool = False
+    residents: int = 1  # programs that a multiprocessor is expected to hold
 
 
 # What a sweep puts in place of the choices below: a Tiling for "forward", "keys" or "queries", a
@@ -60,16 +61,17 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
     key_bytes = sum(map(_in_memory, parts)) * size
     row_bytes = key_bytes + (values and _in_memory(values) * size)
     if len(parts) > 1:
-        queries, keys, warps = 16, 64, 8
-    elif chip.has_large_products:
-        queries, keys, warps = (64, 128, 4) if rows <= 64 else (128, 128, 8)
-        keys = 64 if values > 128 and size > 1 else keys
+        queries, keys, warps = (min(rows, 32), 64, 4) if chip.has_large_products else (16, 32, 8)
+    elif chip.has_large_products and rows > 32:
+        queries, keys, warps = rows, 64 if values > 128 and size > 1 else 128, rows // 16
     else:
         queries, keys = min(rows, 128 if max(*parts, values) <= 128 else 64), 64
         warps = 8 if queries * _in_memory(values) > 128 * 64 else 4
     while keys > 16 and queries * key_bytes + 2 * keys * row_bytes > chip.shared_bytes - 4096:
         keys //= 2
-    return Tiling(queries, keys, warps, 3 if rows <= 64 else 2)
+    stages = 3 if rows <= 64 else 2
+    room = chip.shared_bytes // (queries * key_bytes + stages * keys * row_bytes + 4096)
+    return Tiling(queries, keys, warps, stages, residents=2 if rows <= 32 and room > 1 else 1)
 
 
 def forward_tiling(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: int) -> Tiling:
@@ -100,19 +102,20 @@ def adds_atomically(chip: Chip, columns: int) -> bool:
     return overrides.get("atomics", columns <= 128)
 
 
-def split_count(chip: Chip, programs: int, key_tiles: int) -> int:
-    return overrides.get("splits") or _splits(chip.multiprocessors, programs, key_tiles)
+def split_count(chip: Chip, tiling: Tiling, programs: int, key_tiles: int) -> int:
+    """Large tiles have large partial results, so they are split only to fill the chip."""
+    places = chip.multiprocessors * tiling.residents
+    has_enough = programs >= places * (4 if tiling.queries <= 32 else 1)
+    return overrides.get("splits") or (1 if has_enough else _splits(places, programs, key_tiles))
 
 
-@cache
-def _splits(multiprocessors: int, programs: int, key_tiles: int) -> int:
+@lru_cache(maxsize=4096)
+def _splits(places: int, programs: int, key_tiles: int) -> int:
     """The fewest shares of the keys that take the least time, in whole waves of programs."""
     start_cost, merge_cost = 2, 3  # in the time of one tile
 
     def cost(splits: int) -> int:
-        waves = -(-programs * splits // multiprocessors)
+        waves = -(-programs * splits // places)
         return waves * (-(-key_tiles // splits) + start_cost) + merge_cost * (splits > 1)
 
-    if programs >= multiprocessors:
-        return 1
     return min(range(1, max(min(key_tiles, MAX_SPLITS), 1) + 1), key=cost)
