@@ -1,8 +1,9 @@
-// order.c: keeps a program's global accesses in order across a reduction.
+// order.c: keeps a program's accesses to one array in order where different warps make them.
 //
-// Authors count on a reduction or scan to synchronise the warps: they read a row, reduce it and
-// overwrite it. A layout that keeps the axis within each warp needs no barrier of its own, so one
-// is added where different warps may touch the same element on either side.
+// Kernels update arrays in place, and count on the barriers that reductions and changes of layout
+// happen to need. Other layouts need other barriers, so the order is asked for outright: between
+// two accesses through one argument, one of them a write, there is a barrier unless each warp has
+// the same part of the tile in both. It goes as late as it can without entering a loop or branch.
 #include "analysis/alias.h"
 #include "plan/steps.h"
 
@@ -10,78 +11,117 @@ typedef struct {
   Op op;
   const Value *origin; // NULL may be any
   const Type *pointers;
-  bool is_separated; // from what comes next, by a reduction
+  const Region *home;       // the innermost region around it that the walk has not left
+  const Region *ordered_in; // further in, where a barrier has come since; or NULL
 } Earlier;
 
 typedef struct {
   Kernel *kernel;
-  LIST(Earlier) accesses; // since the last barrier, without repeats
-  const Node *reduction;  // the latest
+  LIST(Earlier) accesses; // that no barrier follows on some path; without repeats
 } Order;
+
+static bool encloses(const Region *outer, const Region *inner) {
+  while (inner != outer && inner->owner) inner = inner->owner->parent;
+  return inner == outer;
+}
 
 static bool is_read_by_several_warps(const Earlier *access) {
   const Layout *layout = access->pointers->layout;
   return access->op == OP_LOAD && (!layout || repeating_bits(layout, LEVEL_WARP));
 }
 
-// Two arguments may be one array that is updated in place, a tile at a time.
-static bool may_collide(const Earlier *first, const Earlier *second) {
-  if (first->op == second->op && first->op != OP_STORE) return false;
-  const Type *a = first->pointers, *b = second->pointers;
-  if (first->origin && second->origin && first->origin != second->origin)
-    return is_read_by_several_warps(first) && a->shape.rank && a->element == b->element &&
-           shape_equal(&a->shape, &b->shape);
-  return a->layout != b->layout || is_read_by_several_warps(first) ||
-         is_read_by_several_warps(second);
+static bool may_collide(const Earlier *a, const Earlier *b) {
+  if (a->op == b->op && a->op != OP_STORE) return false;
+  if (a->origin && b->origin && a->origin != b->origin) return false;
+  return a->pointers->layout != b->pointers->layout || is_read_by_several_warps(a) ||
+         is_read_by_several_warps(b);
 }
 
-static void add_barrier(Order *order, Node *before) {
-  while (before->parent->owner && !is_inside(order->reduction->parent, before->parent->owner))
-    before = before->parent->owner;
-  Builder b = builder_before(order->kernel, before);
-  b.reason = "other warps touched this memory before a reduction, which orders them";
-  build_node(&b, OP_BARRIER, 0, NULL);
-  order->accesses.count = 0;
-}
-
-static void note_access(Order *order, Node *node) {
-  Earlier access = {node->op, pointer_origin(operand(node, 0)), operand(node, 0)->type, false};
+static void remember(Order *order, Earlier access) {
   for (int i = 0; i < order->accesses.count; i++) {
-    const Earlier *earlier = &order->accesses.items[i];
-    if (earlier->is_separated && may_collide(earlier, &access)) add_barrier(order, node);
-  }
-  for (int i = 0; i < order->accesses.count; i++) {
-    const Earlier *it = &order->accesses.items[i];
-    if (it->op == access.op && it->origin == access.origin && it->pointers == access.pointers)
-      return;
+    Earlier *it = &order->accesses.items[i];
+    if (it->op != access.op || it->origin != access.origin || it->pointers != access.pointers ||
+        it->home != access.home)
+      continue;
+    if (!access.ordered_in) it->ordered_in = NULL;
+    return;
   }
   PUSH(order->kernel->ctx, order->accesses, access);
 }
 
-static void note_reduction(Order *order, const Node *node) {
+static void note_barrier(Order *order, const Region *where) {
+  int kept = 0;
+  for (int i = 0; i < order->accesses.count; i++) {
+    Earlier it = order->accesses.items[i];
+    if (it.home == where) continue;
+    if (encloses(it.home, where) && !(it.ordered_in && encloses(it.ordered_in, where)))
+      it.ordered_in = where;
+    order->accesses.items[kept++] = it;
+  }
+  order->accesses.count = kept;
+}
+
+static const Earlier *find_collision(const Order *order, const Earlier *access) {
+  for (int i = order->accesses.count - 1; i >= 0; i--) {
+    const Earlier *it = &order->accesses.items[i];
+    bool is_ordered = it->ordered_in && encloses(it->ordered_in, access->home);
+    if (!is_ordered && encloses(it->home, access->home) && may_collide(it, access)) return it;
+  }
+  return NULL;
+}
+
+static void note_access(Order *order, Node *node) {
+  Value *pointers = operand(node, 0);
+  Earlier access = {node->op, pointer_origin(pointers), pointers->type, node->parent, NULL};
+  for (const Earlier *earlier; (earlier = find_collision(order, &access));) {
+    Node *before = node;
+    while (before->parent != earlier->home) before = before->parent->owner;
+    Builder b = builder_before(order->kernel, before);
+    b.reason = "other warps have touched this array, and may not have finished";
+    note_barrier(order, build_node(&b, OP_BARRIER, 0, NULL)->parent);
+  }
+  remember(order, access);
+}
+
+static void move_home(Order *order, const Region *from, const Region *to) {
+  int count = order->accesses.count;
+  order->accesses.count = 0;
+  for (int i = 0; i < count; i++) {
+    Earlier it = order->accesses.items[i];
+    if (it.home == from) it.home = to;
+    if (it.ordered_in == from) it.ordered_in = NULL;
+    remember(order, it);
+  }
+}
+
+static bool has_barrier_of_its_own(const Node *node) {
+  if (node->op != OP_REDUCE && node->op != OP_SCAN) return node->op == OP_BARRIER;
   const Layout *layout = operand(node, 0)->type->layout;
   const Bases *warps = &layout->level[LEVEL_WARP];
   for (int i = 0; i < warps->count; i++)
-    if (warps->basis[i] & dim_mask(&layout->dims, node->attributes.axis)) order->accesses.count = 0;
-  for (int i = 0; i < order->accesses.count; i++) order->accesses.items[i].is_separated = true;
-  order->reduction = node;
+    if (warps->basis[i] & dim_mask(&layout->dims, node->attributes.axis)) return true;
+  return false;
 }
 
-static void visit(Order *order, Node *node, bool is_repeated) {
-  bool loops = node->op == OP_FOR || node->op == OP_WHILE;
-  if (node->op == OP_BARRIER) order->accesses.count = 0;
-  if (node->op == OP_REDUCE || node->op == OP_SCAN) note_reduction(order, node);
-  if (node->op == OP_LOAD || node->op == OP_STORE || node->op == OP_ATOMIC)
-    note_access(order, node);
-  if (!loops && node->op != OP_IF) return;
-  // A second trip of the outermost loop stands for the next trip of all those in it.
-  for (int trip = 0; trip < (loops && !is_repeated ? 2 : 1); trip++)
-    for (int i = 0; i < node->regions.count; i++)
-      EACH_NODE (inner, region(node, i)) visit(order, inner, is_repeated || loops);
+// A loop's second trip meets what its first one left; the loops inside have met their own by then.
+static void visit(Order *order, Region *body, bool is_second_trip) {
+  EACH_NODE (node, body) {
+    bool accesses = node->op == OP_LOAD || node->op == OP_STORE || node->op == OP_ATOMIC;
+    // Warps that poll may go round their loop a different number of times.
+    if (accesses && !(node->attributes.flags & FLAG_VOLATILE)) note_access(order, node);
+    if (has_barrier_of_its_own(node)) note_barrier(order, body);
+    if (node->op != OP_IF && node->op != OP_FOR && node->op != OP_WHILE) continue;
+    int count = node->regions.count;
+    int steps = node->op == OP_IF || is_second_trip ? count : 2 * count;
+    for (int i = 0; i < steps + (node->op == OP_WHILE); i++) {
+      if (node->op == OP_WHILE && i)
+        move_home(order, region(node, (i - 1) % count), region(node, i % count));
+      visit(order, region(node, i % count), is_second_trip || i >= count);
+    }
+    for (int i = 0; i < count; i++) move_home(order, region(node, i), body);
+  }
 }
 
-void order_across_reductions(Kernel *kernel) {
-  if (kernel->options.warps == 1) return;
-  Order order = {.kernel = kernel};
-  EACH_NODE (node, kernel->body) visit(&order, node, false);
+void order_global_accesses(Kernel *kernel) {
+  if (kernel->options.warps > 1) visit(&(Order){.kernel = kernel}, kernel->body, false);
 }

@@ -34,7 +34,7 @@ static const Step steps[] = {
     {"layouts", assign_layouts, true},
     {"clean-up", clean_up, true}, // the conversions that turned out to change nothing
     {"reloads", reload_conversions, false},
-    {"order", order_across_reductions, false},
+    {"order", order_global_accesses, false},
     {"early loads", load_a_trip_early, false},
     {"waits", delay_waits, false},
     {"producer", split_producer, false}, // releases buffers at the waits

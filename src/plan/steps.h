@@ -37,8 +37,8 @@ void select_dots(Kernel *kernel);
 void assign_layouts(Kernel *kernel);
 // Reads a buffer again where the tile that came from it would change its layout.
 void reload_conversions(Kernel *kernel);
-// Adds a barrier where a reduction within each warp stands between conflicting global accesses.
-void order_across_reductions(Kernel *kernel);
+// Adds a barrier between conflicting accesses that different warps make to one array.
+void order_global_accesses(Kernel *kernel);
 // Makes the loads that remain beside a product fetch the next trip's tile.
 void load_a_trip_early(Kernel *kernel);
 // Waits for each warpgroup product as late as possible.
