@@ -38,6 +38,10 @@ TENSOR_PRODUCT = (
 )
 COMMIT = "@%p15 tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [smem+4096];"
 TENSOR_LOAD = "tcgen05.ld.sync.aligned.32x32b.x1.b32 {%r0}, [%r51];"
+ARRIVE = "@%p15 mbarrier.arrive.shared.b64 _, [smem+4096];"
+CLUSTER = "barrier.cluster.arrive; barrier.cluster.wait;"
+POKE = "mapa.shared::cluster.u32 %r0, %r61, {}; st.shared::cluster.u32 [%r0], 7;"
+PAIR = {"grid": 2, "cluster": (2, 1, 1)}
 
 CASES = {}
 
@@ -283,15 +287,72 @@ case(
     check="strict",
 )
 case(
+    "shift in place",
+    "race",
+    "min.u32 %r0, %t, 126; mad.wide.u32 %d0, %r0, 4, %in;",
+    "ld.global.u32 %r0, [%d0+4]; // there",
+    "bar.sync 0; // needed",
+    "st.global.u32 [%d14], %r0; // here",
+    check="strict",
+)
+case(
     "another block's shared memory",
     "race",
-    "st.shared.u32 [%r61], %t; // there",
-    "barrier.cluster.arrive; barrier.cluster.wait; // needed",
+    CLUSTER,
     "mapa.shared::cluster.u32 %r0, %r61, 0;",
-    "ld.shared::cluster.u32 %r0, [%r0]; // here",
-    "barrier.cluster.arrive; barrier.cluster.wait;",
-    grid=2,
-    cluster=(2, 1, 1),
+    "@!%p14 ld.shared::cluster.u32 %r0, [%r0]; // there",
+    f"{CLUSTER} // needed",
+    "st.shared.u32 [%r61], %t; // here",
+    CLUSTER,
+    **PAIR,
+)
+case(
+    "a block that has not started",
+    "race",
+    f"{CLUSTER} // needed",
+    f"{POKE.format(1)} // here",
+    CLUSTER,
+    **PAIR,
+)
+case(
+    "a block that has ended",
+    "race",
+    CLUSTER,
+    f"@%p14 bra end; {POKE.format(0)} end: // there",
+    f"{CLUSTER} // needed",
+    "ret; // here",
+    **PAIR,
+)
+case(
+    "block ends under a load",
+    "race",
+    INIT,
+    EXPECT,
+    f"{LOAD} // there",
+    f"{WAIT} // needed",
+    "ret; // here",
+    check="strict",
+)
+case(
+    "phase that ends under a waiter",
+    "race",
+    INIT,
+    ARRIVE,
+    f"{WAIT} // here",
+    "bar.sync 0; // needed",
+    "@%p15 st.shared.u32 [smem], 0; setp.eq.u32 %p0, %t, 127;",
+    ARRIVE.replace("%p15", "%p0"),
+    check="strict",
+)
+case(
+    "wait that skips a phase",
+    "race",
+    INIT,
+    "setp.eq.u32 %p13, %t, 127;",
+    f"@!%p13 bra skip; {ARRIVE.replace('%p15', '%p13') * 2} skip:",
+    "bar.sync 0; // needed",
+    f"{WAIT.replace(', 0;', ', 1;')} // here",
+    check="strict",
 )
 case(
     "offset that wraps",

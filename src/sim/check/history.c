@@ -5,6 +5,8 @@
 // and every other cell only takes the result.
 #include "sim/check/history.h"
 
+#include "sim/check/lifetime.h"
+
 enum { PAGE_CELLS = 256, PAGE_BUCKETS = 1 << 14, SIZE_CLASSES = 32 };
 
 struct History {
@@ -86,7 +88,7 @@ static __attribute__((noinline)) History *judge_history(Archive *archive, Histor
 }
 
 // All that a record of this access depends on, but for its units.
-static uint64_t step_of(const Access *access, Memory memory) {
+SPECIALIZED uint64_t step_of(const Access *access, Memory memory) {
   uint32_t lane = memory == IN_SHARED ? followed_lane(access) : 0;
   return (access->number << 8 | (lane ? 1 + trailing_zeros(lane) : 0) << 2 | access->kind)
          << CELL_UNITS;
@@ -140,9 +142,8 @@ SPECIALIZED bool visit_cells(Visit visit, Archive *archive, History **cells, uin
   return is_sound;
 }
 
-static History **shared_cells(Block *block) {
+static History **new_shared_cells(Block *block) {
   Cluster *cluster = block->cluster;
-  if (block->cells) return block->cells;
   if (!cluster->shared_archive) cluster->shared_archive = new_archive(cluster, &cluster->scratch);
   return block->cells =
              sim_allocate(cluster, &cluster->scratch,
@@ -163,13 +164,15 @@ bool sim_check_global(const Access *access, Target target, uint32_t size, const 
 
 void sim_check_shared(const Access *access, Block *block, uint32_t offset, uint32_t size,
                       const uint8_t *stored) {
-  History **cells = shared_cells(block);
+  if (block != access->warp->block || block->cluster->agent_kinds[access->agent] == AGENT_MBARRIER)
+    sim_note_guest(access, block);
+  History **cells = block->cells ? block->cells : new_shared_cells(block);
   Visit visit = {access, IN_SHARED, offset, .held = block->shared + offset, .stored = stored};
   visit_cells(visit, block->cluster->shared_archive, cells, size);
 }
 
 void sim_check_chunks(const Access *access, Block *block, const uint32_t *offsets, int count) {
-  History **cells = shared_cells(block);
+  History **cells = block->cells ? block->cells : new_shared_cells(block);
   Archive *archive = block->cluster->shared_archive;
   uint64_t step = step_of(access, IN_SHARED) | UINT16_MAX;
   for (int i = 0; i < count; i++) {

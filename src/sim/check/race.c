@@ -158,26 +158,25 @@ static bool changes(const Visit *visit, unsigned units) {
 
 // Several warps may load one element for an update in place that only one of them stores. Returns
 // the load, if this is such a store. Should another warp's load come later, `report_read` sees it.
-static const Instruction *load_being_updated(const Trial *t, const Record *records,
-                                             uint32_t count) {
-  if (t->memory != IN_GLOBAL || t->record.kind != ACCESS_WRITE) return NULL;
+static Record load_being_updated(const Trial *t, const Record *records, uint32_t count) {
+  if (t->memory != IN_GLOBAL || t->record.kind != ACCESS_WRITE) return (Record){0};
   for (const Record *old = records; old < records + count; old++)
     if (old->kind == ACCESS_READ && old->agent == t->record.agent && !is_foreign(t, old) &&
         old->units & t->record.units)
-      return instruction_of(t, old);
-  return NULL;
+      return *old;
+  return (Record){0};
 }
 
 static bool check_records(Trial *t, Record *records, uint32_t count) {
   const Record *new = &t->record, *culprit = NULL;
   unsigned unordered = 0, covered = 0;
   bool is_ordered = true;
-  const Instruction *repeated = load_being_updated(t, records, count);
+  Record own = load_being_updated(t, records, count);
   for (Record *old = records; old < records + count; old++) {
     unsigned common = old->units & new->units;
     if (!common || !conflicts(old, new)) continue;
-    Verdict verdict =
-        instruction_of(t, old) == repeated && !is_foreign(t, old) ? ORDERED : judge(t, old);
+    bool is_repeat = old->pc == own.pc && !(common & ~own.units) && !is_foreign(t, old);
+    Verdict verdict = is_repeat ? ORDERED : judge(t, old);
     is_ordered &= verdict == ORDERED;
     if (verdict == ORDERED) {
       if (old->kind == ACCESS_WRITE) covered |= common;

@@ -17,7 +17,9 @@ SPECIALIZED uint32_t outcome(PtxType type, uint64_t a, uint64_t b) {
     return x < y ? LESS : x == y ? EQUAL : x > y ? GREATER : UNORDERED;
   }
   uint64_t flip = (uint64_t)is_signed(type) << (bits_of(type) - 1);
-  if (bits_of(type) == 64) return 1u << ((a != b) * 2 * ((a ^ flip) > (b ^ flip)) + (a == b));
+  if (bits_of(type) == 64)
+    return (uint32_t)(((a ^ flip) < (b ^ flip)) * LESS | (a == b) * EQUAL |
+                      ((a ^ flip) > (b ^ flip)) * GREATER);
   uint32_t x = (uint32_t)(a ^ flip), y = (uint32_t)(b ^ flip);
   return (uint32_t)((x < y) * LESS | (x == y) * EQUAL | (x > y) * GREATER);
 }
@@ -58,18 +60,26 @@ SPECIALIZED void run_setp_for(Warp *w, const Instruction *in, PtxType type) {
   const Row *a = source_row(w, in, 0), *b = source_row(w, in, 1);
   uint32_t holds = 0, wanted = (uint32_t)in->mode;
   for (int lane = 0; lane < LANES; lane++)
-    holds |= (uint32_t)((outcome(type, a->lane[lane], b->lane[lane]) & wanted) != 0) << lane;
+    holds |= (uint32_t)((outcome(type, read_as(a, bits_of(type), lane),
+                                 read_as(b, bits_of(type), lane)) &
+                         wanted) != 0)
+             << lane;
   set_predicates(w, in, holds, ~holds);
 }
 
-VECTORIZED static void run_setp_s32(Warp *w, const Instruction *in) {
-  run_setp_for(w, in, PTX_S32);
-}
-VECTORIZED static void run_setp_u32(Warp *w, const Instruction *in) {
-  run_setp_for(w, in, PTX_U32);
-}
-VECTORIZED static void run_setp_f32(Warp *w, const Instruction *in) {
-  run_setp_for(w, in, PTX_F32);
+#define COMMON_TYPES(X) X(S32) X(U32) X(F32) X(S64) X(U64)
+#define AS_HANDLER(type)                                                                           \
+  VECTORIZED static void run_setp_##type(Warp *w, const Instruction *in) {                         \
+    run_setp_for(w, in, PTX_##type);                                                               \
+  }
+COMMON_TYPES(AS_HANDLER)
+
+static Handler *choose_setp(PtxType type, unsigned flags) {
+  if (!is_float(type) && !is_signed(type)) type = bits_of(type) == 64 ? PTX_U64 : PTX_U32;
+#define AS_CHOICE(name)                                                                            \
+  if (type == PTX_##name && !(flags & FLUSHES)) return run_setp_##name;
+  COMMON_TYPES(AS_CHOICE)
+  return run_setp;
 }
 
 static void run_set(Warp *w, const Instruction *in) {
@@ -102,11 +112,7 @@ static void decode_comparison(Decoder *d) {
   sim_source(d, type);
   sim_source(d, type);
   if (in->flags & COMBINE_MASK) sim_source(d, PTX_PRED);
-  if (!gives_predicates) in->run = run_set;
-  else if (type == PTX_F32 && !(in->flags & FLUSHES)) in->run = run_setp_f32;
-  else if (type == PTX_S32) in->run = run_setp_s32;
-  else
-    in->run = !is_float(type) && !is_signed(type) && bits_of(type) <= 32 ? run_setp_u32 : run_setp;
+  in->run = gives_predicates ? choose_setp(type, in->flags) : run_set;
 }
 
 VECTORIZED static void run_selp(Warp *w, const Instruction *in) {

@@ -2,6 +2,7 @@
 //
 // No function recurses, so each has one frame in local memory and one register for the address that
 // it returns to. A call copies its arguments into that frame, and the return copies results out.
+#include "sim/check/lifetime.h"
 #include "sim/isa/system.h"
 #include "sim/load/decode.h"
 
@@ -58,27 +59,13 @@ static void decode_table_jump(Decoder *d) {
   d->in->run = run_table_jump;
 }
 
-// The block's memories go to another block now.
-static void check_block_end(Warp *w) {
-  if (w->block->tensor_units)
-    sim_fault(w, SIM_INVALID, "the block ends with tensor memory still allocated");
-  for (int i = 0; i < w->cluster->launch->warp_count && w->cluster->launch->is_strict; i++) {
-    const AsyncQueue *reads = &w->block->warps[i].bulk_reads;
-    if (reads->last && reads->finished < reads->last_time)
-      sim_fault_with(w, reads->last, SIM_RACE,
-                     "the block ends while the store at %s may still be reading its shared "
-                     "memory\n  hint: wait for the store first",
-                     sim_where(reads->last).text);
-  }
-}
-
 static void run_exit(Warp *w, const Instruction *in) {
   (void)in;
   w->flow = FLOW_MOVED;
   w->live &= ~w->lanes;
   w->cluster->progressed = true;
   if (w->live) return;
-  if (!--w->block->live_warps) check_block_end(w);
+  if (!--w->block->live_warps) sim_check_block_end(w);
   w->cluster->live_warps--;
   sim_leave_barriers(w);
 }
@@ -159,7 +146,6 @@ static void decode_call(Decoder *d) {
   }
   sim_add_operand(d, link_of(function));
   in->result_count = 1;
-
   in->target = function->first;
   d->module->code.items[in->target].is_label = in[1].is_label = true;
   in->run = run_call;

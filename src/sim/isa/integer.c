@@ -48,7 +48,7 @@ SPECIALIZED uint64_t sum(Form f, uint64_t a, uint64_t b, bool subtracts) {
 }
 
 // The ISA leaves division by zero to the machine, which gives all ones.
-static uint64_t divide(Form f, uint64_t a, uint64_t b) {
+SPECIALIZED uint64_t divide(Form f, uint64_t a, uint64_t b) {
   bool wants_quotient = f.op == DO_DIV;
   if (!b) return UINT64_MAX;
   if (!f.is_signed) return wants_quotient ? a / b : a % b;
@@ -72,7 +72,7 @@ static uint64_t field(uint64_t x, int start, int length, bool is_signed) {
   return is_signed ? (uint64_t)sign_extend(x >> start, length) : x >> start & low_bits(length);
 }
 
-static uint64_t extract_field(Form f, uint64_t a, int start, int length) {
+SPECIALIZED uint64_t extract_field(Form f, uint64_t a, int start, int length) {
   if (!length) return 0;
   if (start >= f.bits) return f.is_signed ? -(a >> (f.bits - 1)) : 0;
   return field(a, start, min_int(length, f.bits - start), f.is_signed);
@@ -234,7 +234,9 @@ SPECIALIZED void run_form(Warp *w, const Instruction *in, Form f) {
   X(OR, 16, 0, 0) X(OR, 32, 0, 0) X(OR, 64, 0, 0) X(XOR, 32, 0, 0) \
   X(XOR, 64, 0, 0) X(SHL, 32, 0, 0) X(SHL, 64, 0, 0) X(SHR, 32, 0, 0) \
   X(SHR, 32, 1, 0) X(SHR, 64, 0, 0) X(MIN, 32, 1, 0) X(MAX, 32, 1, 0) \
-  X(PRMT, 32, 0, 0) X(LOP3, 32, 0, 0)
+  X(PRMT, 32, 0, 0) X(LOP3, 32, 0, 0) X(SHL, 16, 0, 0) X(SHR, 16, 0, 0) \
+  X(MIN, 32, 0, 0) X(MAX, 32, 0, 0) X(NOT, 32, 0, 0) X(NEG, 32, 1, 0) \
+  X(DIV, 32, 1, 0) X(REM, 32, 1, 0) X(BFE, 32, 0, 0) X(BFE, 32, 1, 0)
 // clang-format on
 
 #define AS_HANDLER(op, bits, sign, flags)                                                          \

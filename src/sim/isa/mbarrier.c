@@ -4,6 +4,8 @@
 // when something else has written over a barrier.
 #include "sim/isa/mbarrier.h"
 
+#include "sim/check/phase.h"
+
 enum { MAX_COUNT = (1 << 20) - 1 };
 enum { EXPECTS_BYTES = FIRST_OWN_FLAG, DROPS = 2 * FIRST_OWN_FLAG };
 
@@ -18,7 +20,7 @@ struct Mbarrier {
   int expected, pending; // arrivals; none expected: not valid
   int64_t bytes;
   uint32_t phase;
-  Stamp *gathering, *finished; // the clocks of the open phase, and of those before it
+  Phases phases;
   Signal *first, *last, *spare;
   int agent; // of the copies that signal it
   uint32_t copies;
@@ -63,7 +65,7 @@ static void settle(Warp *w, Mbarrier *m) {
   if (!m->pending && !m->bytes) {
     m->phase++;
     m->pending = m->expected;
-    sim_join(w->cluster, &m->finished, m->gathering);
+    sim_end_phase(w, m->target.block, &m->phases);
   }
   store_bytes(m->target.bytes, 8, digest(m));
   w->cluster->progressed = true;
@@ -82,7 +84,7 @@ static void land_signal(Warp *w, Mbarrier *m) {
   m->first = signal->next;
   signal->next = m->spare;
   m->spare = signal;
-  sim_join(w->cluster, &m->gathering, signal->clock);
+  sim_join(w->cluster, &m->phases.gathering, signal->clock);
   m->bytes -= signal->completion.bytes;
   count_arrivals(w, m, signal->completion.arrivals);
   settle(w, m);
@@ -145,8 +147,7 @@ static void run_init(Warp *w, const Instruction *in) {
     m->init_agent = w->agent;
     m->init_time = w->time;
     m->is_init_fenced = false;
-    sim_clear_clock(w->cluster, m->gathering);
-    sim_clear_clock(w->cluster, m->finished);
+    sim_reset_phases(w->cluster, &m->phases);
     write_barrier(w, lane, m);
   }
 }
@@ -174,8 +175,9 @@ static void run_arrive(Warp *w, const Instruction *in) {
   for (uint32_t lanes = w->lanes, sharing; lanes;) {
     Mbarrier *m = next_barrier(w, &lanes, &sharing);
     while (!m->pending && m->first) land_signal(w, m);
-    if (in->flags & RELEASES) sim_release(w, &m->gathering);
-    else sim_join(w->cluster, &m->gathering, w->released);
+    if (in->flags & RELEASES) sim_release(w, &m->phases.gathering);
+    else sim_join(w->cluster, &m->phases.gathering, w->released);
+    m->phases.has_relaxed_arrivals |= !(in->flags & RELEASES);
     EACH_LANE (lane, sharing) {
       uint64_t amount = read_lane(w, sources_of(in)[1], lane);
       uint64_t count = in->flags & EXPECTS_BYTES ? 1 : amount;
@@ -192,6 +194,7 @@ static void run_arrive(Warp *w, const Instruction *in) {
 static void run_count_bytes(Warp *w, const Instruction *in) {
   EACH_LANE (lane, w->lanes) {
     Mbarrier *m = sim_find_mbarrier(w, lane, address_in(w, 0, 0, lane), in->space);
+    m->phases.has_relaxed_arrivals |= in->mode < 0;
     m->bytes += in->mode * (int64_t)read_lane(w, in->operands[1], lane);
     settle(w, m);
   }
@@ -206,8 +209,7 @@ static void run_wait(Warp *w, const Instruction *in) {
       while (!((awaited ^ m->phase) & 1) && m->first) land_signal(w, m);
       passed |= (uint32_t)((awaited ^ m->phase) & 1) << lane;
     }
-    if (passed & sharing)
-      sim_join(w->cluster, in->flags & ACQUIRES ? &w->clock : &w->observed, m->finished);
+    if (passed & sharing) sim_pass_phase(w, &m->phases, in->flags & ACQUIRES);
   }
   if (passed != w->lanes) sim_poll(w);
   write_predicate(w, in->operands[0], passed);

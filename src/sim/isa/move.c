@@ -19,6 +19,10 @@ VECTORIZED static void run_pack(Warp *w, const Instruction *in) {
     WRITE_EACH_LANE(w, in->operands[0], 32, i, a->lane[i] | b->lane[i] << 16);
     return;
   }
+  if (in->count == 3 && bits == 32) {
+    WRITE_EACH_LANE(w, in->operands[0], 64, i, a->lane[i] | (uint64_t)b->lane[i] << 32);
+    return;
+  }
   EACH_LANE (lane, w->lanes) {
     uint64_t value = 0;
     for (int i = in->count - 1; i > 0; i--)

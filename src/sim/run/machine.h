@@ -159,6 +159,7 @@ typedef struct {
 
 typedef struct History History;
 typedef struct Archive Archive;
+typedef struct Guest Guest;
 
 struct Block {
   Cluster *cluster;
@@ -168,6 +169,7 @@ struct Block {
   int live_warps;
   uint8_t *shared, *shared_undefined; // from offset SHARED_START
   History **cells;
+  Guest *guests; // for each agent
   Barrier barriers[NAMED_BARRIERS];
   struct Mbarrier *mbarriers;
   Warpgroup warpgroups[MAX_BLOCK_WARPS / WARPGROUP_WARPS];
