@@ -13,16 +13,16 @@ TIDY_STAMPS := $(patsubst %.c,build/lint/%.ok,$(TIDY_FILES))
 TIDY_FLAGS = -std=c11 -D_DEFAULT_SOURCE -Iinclude -Isrc -isystem $(dir $(shell command -v ptxas))../include \
   -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
-.PHONY: build demo test sanitize lint format clean
+.PHONY: build demo test sanitize races lint format clean
 
-build: $(VENV)/.ready
+build: $(VENV)/.minimal
 	$(CONFIGURE) -B build/release -DKILN_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON) >/dev/null
 	cmake --build build/release -j $(JOBS)
 
 demo: build
 	$(RUN) examples/gemm.py
 
-test: build
+test: build $(VENV)/.ready
 ifeq ($(CMOCKA),ON)
 	ctest --test-dir build/release --output-on-failure -j $(JOBS)
 else
@@ -34,6 +34,11 @@ sanitize:
 	$(CONFIGURE) -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DKILN_SANITIZE=address,undefined >/dev/null
 	cmake --build build/sanitize -j $(JOBS)
 	ctest --test-dir build/sanitize --output-on-failure -j $(JOBS)
+
+races:
+	$(CONFIGURE) -B build/races -DCMAKE_BUILD_TYPE=Debug -DKILN_SANITIZE=thread >/dev/null
+	cmake --build build/races -j $(JOBS) --target test_embedding
+	ctest --test-dir build/races --output-on-failure -R test_embedding
 
 lint: $(VENV)/.ready $(TIDY_STAMPS)
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -48,8 +53,13 @@ format: $(VENV)/.ready
 clean:
 	rm -rf build python/kiln/*.so
 
-$(VENV)/.ready: requirements-dev.txt
+# The demo needs NumPy alone.
+$(VENV)/.minimal:
 	test -x $(PYTHON) || python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet numpy
+	touch $@
+
+$(VENV)/.ready: requirements-dev.txt | $(VENV)/.minimal
 	$(PYTHON) -m pip install --quiet -r requirements-dev.txt
 	touch $@
 

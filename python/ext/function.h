@@ -26,8 +26,8 @@ bool launch_loaded(const FunctionObject *self, const uint32_t grid[3], PyObject 
                    Arguments *arguments);
 
 // simulate.c. `scratch` is the tensor behind launch->scratch, or None.
-bool launch_in_simulator(const KilnFunction *function, const KilnLaunch *launch,
-                         const Arguments *arguments, PyObject *scratch);
+bool launch_in_simulator(const KilnFunction *function, KilnLaunch *launch, Arguments *arguments,
+                         PyObject *scratch);
 const char *name_of_argument(const KilnKernel *kernel, int argument);
 
 #endif

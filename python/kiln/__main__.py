@@ -1,5 +1,6 @@
 """`python -m kiln`: runs a program so that `import triton` gives Kiln."""
 
+import linecache
 import os
 import runpy
 import sys
@@ -17,7 +18,9 @@ Runs a Python program in which `import triton` gives Kiln, in its child processe
 def _run_code(code: str) -> None:
     program = type(sys)("__main__")
     sys.modules["__main__"] = program
-    exec(compile(code, "<string>", "exec"), vars(program))
+    # `jit` reads a function's source back.
+    linecache.cache["<command>"] = (len(code), None, code.splitlines(keepends=True), "<command>")
+    exec(compile(code, "<command>", "exec"), vars(program))
 
 
 def _run_script(path: str) -> None:

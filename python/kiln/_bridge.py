@@ -11,7 +11,7 @@ from .language._native import Native
 from .runtime._allocation import allocate_scratch
 from .runtime.callable import JITCallable
 from .runtime.errors import OutOfResources, PTXASError
-from .runtime.storage import storages
+from .runtime.storage import storages, write_back
 from .runtime.tensors import ArrayView as adapt
 from .runtime.tensors import element_name as element_of
 from .runtime.tensors import is_foreign_array
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "adapt", "allocate_scratch", "element_of", "key_of", "print_output", "raise_error", "sort_of",
-    "storages",
+    "storages", "write_back",
 ]  # fmt: skip
 
 # Mirror python/ext/arguments.h and KilnErrorKind.

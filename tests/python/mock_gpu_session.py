@@ -98,6 +98,28 @@ def check_the_device_follows_its_setting():
     assert (on_host == 1).all() and (on_gpu.host == 1).all()
 
 
+def check_the_simulator_takes_arrays_from_the_gpu():
+    @kiln.jit
+    def relay(x, y):
+        tl.store(x + 8, 5.0)
+        tl.store(y + 1, tl.load(y) + 1)
+
+    values = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
+    source, target, whole = GpuArray(values), GpuArray(0 * values), GpuArray(0 * values[0])
+    tail = types.SimpleNamespace(__cuda_array_interface__=whole.host[8:].__array_interface__)
+    with kiln.knobs.runtime.scope():
+        kiln.knobs.runtime.device = "sim"
+        transpose[(1,)](*(TensorDescriptor.from_tensor(it, [32, 32]) for it in (source, target)))
+        relay[(1,)](whole, tail, num_warps=1)
+        try:
+            increment[(1,)](whole, 64)
+        except kiln.KernelFault as fault:
+            assert fault.kind == "out-of-bounds"
+        else:
+            raise AssertionError("the launch was accepted")
+    assert (target.host == values.T).all() and list(whole.host[7:11]) == [0, 5, 6, 0]
+
+
 def check_descriptors():
     values = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
     source, target = GpuArray(values), GpuArray(0 * values)
@@ -144,6 +166,7 @@ if __name__ == "__main__":
     check_array_interface()
     check_host_memory_is_refused()
     check_the_device_follows_its_setting()
+    check_the_simulator_takes_arrays_from_the_gpu()
     check_descriptors()
     check_autotuning()
     check_code_outlives_its_function()

@@ -54,6 +54,13 @@ def test_a_module(tmp_path):
     assert python("-m", "kiln", "-m", "tool", "1", cwd=tmp_path).stdout == "kiln ['1']\n"
 
 
+def test_a_kernel_on_the_command_line():
+    code = (
+        "import triton\n@triton.jit\ndef k():\n    triton.language.static_print(6 * 7)\nk[(1,)]()"
+    )
+    assert python("-m", "kiln", "-c", code).stdout == "42\n"
+
+
 def test_usage():
     assert python("-m", "kiln").returncode == 2
     missing = python("-m", "kiln", "absent.py")

@@ -243,7 +243,8 @@ def test_pointers_in_memory_need_a_registered_buffer():
     assert hidden[0] == 7
 
 
-def test_a_gpu_array_is_refused_by_the_simulator():
+@pytest.mark.skipif(kiln._kiln.gpu_count() > 0, reason="the array would be copied from the GPU")
+def test_a_gpu_array_without_a_gpu_is_refused():
     class OnGpu:
         __cuda_array_interface__ = {"typestr": "<f4", "shape": (4,), "data": (4096, False)}
 

@@ -110,6 +110,43 @@ static void any_allocation_may_fail(void **state) {
   assert_true(refusals > 10);
 }
 
+// Compiles with a fallback and a report, stores the kernel, and draws it.
+static KilnError *store_and_show(void) {
+  const KilnKernel *kernel, *restored = NULL;
+  void *bytes = NULL;
+  size_t size;
+  char *page = NULL, *picture = NULL;
+  KilnOptions options = {.flags = KILN_DERIVED_MAPS | KILN_KEEP_IR | KILN_KEEP_REPORT};
+  KilnTile tile = {"BlockedLayout([1], [32], [4], [0])", &(int64_t){WIDTH}, 1, KILN_F32};
+  KilnError *error = kiln_compile(&centre, &options, &kernel);
+  if (!error) error = kiln_serialize(kernel, &bytes, &size);
+  if (!error) error = kiln_deserialize(bytes, size, &restored);
+  if (!error)
+    error =
+        kiln_inspect(restored, &(KilnToolchain){.assembler = "/no/ptxas", .cache_dir = ""}, &page);
+  if (!error) error = kiln_draw_layout(&tile, NULL, KILN_DRAW_SVG, &picture);
+  if (!error) assert_true(strstr(page, "</html>") && strstr(picture, "</svg>"));
+  free(picture);
+  free(page);
+  free(bytes);
+  kiln_kernel_free(restored);
+  kiln_kernel_free(kernel);
+  return error;
+}
+
+static void any_allocation_may_fail_outside_a_launch(void **state) {
+  (void)state;
+  long refusals = 0;
+  for (bool reached = true; reached; refusals += reached) {
+    allocations_left = refusals;
+    KilnError *error = store_and_show();
+    reached = atomic_exchange(&allocations_left, -1) < 0;
+    if (error && reached) fails(error, KILN_ERROR_SYSTEM, "out of memory");
+    else succeeds(error);
+  }
+  assert_true(refusals > 10);
+}
+
 static void errors_have_kinds_and_places(void **state) {
   (void)state;
   const KilnKernel *kernel;
@@ -144,6 +181,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(threads_compile_the_same_bytes_and_share_a_function),
       cmocka_unit_test(any_allocation_may_fail),
+      cmocka_unit_test(any_allocation_may_fail_outside_a_launch),
       cmocka_unit_test(errors_have_kinds_and_places),
   };
   return cmocka_run_group_tests(tests, open_simulator_device, close_device);

@@ -56,13 +56,6 @@ class JITCallable:
             if parameter.default is not parameter.empty
         }
 
-    def __getattr__(self, name: str) -> Any:
-        # Only jit functions need their source at once; reading it slows an import down.
-        if name not in _FROM_SOURCE or "_src" in vars(self) or "fn" not in vars(self):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        self._read_source()
-        return vars(self)[name]
-
     @property
     def src(self) -> str:
         return self._src
@@ -148,6 +141,13 @@ def _fingerprint(value: Any, seen: set[int]) -> Iterator[str]:
 
 class ConstexprFunction(JITCallable):
     """A plain Python function that a kernel may call on compile-time values."""
+
+    def __getattr__(self, name: str) -> Any:
+        # The source is read only if it is asked for, since reading it slows an import down.
+        if name not in _FROM_SOURCE or "_src" in vars(self) or "fn" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._read_source()
+        return vars(self)[name]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

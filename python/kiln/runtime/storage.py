@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from _weakref import ref
 
+from .. import _kiln
 from .tensors import ArrayView, TensorWrapper, as_tensor, is_foreign_array
 
 TYPE_CHECKING = False
@@ -11,7 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-    Storage = tuple[int, int, str, bool, Any]  # start, size, name, read-only, what keeps it alive
+    # start, size, name, read-only, what keeps it alive, how far from `start` the kernel finds it
+    Storage = tuple[int, int, str, bool, Any, int]
 
 _registered: dict[int, ref[Any]] = {}
 
@@ -26,13 +28,6 @@ def register_buffer(*arrays: Any) -> None:
         as_tensor(array)
         key = id(array)
         _registered[key] = ref(array, lambda _, key=key: _registered.pop(key, None))  # type: ignore[misc]
-
-
-def _refuse_gpu(name: str) -> None:
-    raise ValueError(
-        f"argument '{name}' is not in the host's memory, where the simulator runs; "
-        "move it there, or unset KILN_DEVICE"
-    )
 
 
 def _whole_array(view: ArrayView) -> tuple[int, int]:
@@ -52,25 +47,42 @@ def _whole_array(view: ArrayView) -> tuple[int, int]:
     return start, size
 
 
-def _storage_of(name: str, tensor: Any) -> Storage:
+def _storage_of(name: str, tensor: Any) -> tuple[Storage, bool]:
+    """Also says whether it is on a GPU."""
     while isinstance(tensor, TensorWrapper):
         tensor = tensor.base
     tensor = as_tensor(tensor)
     if hasattr(tensor, "untyped_storage"):
         storage = tensor.untyped_storage()
-        if storage.device.type != "cpu":
-            _refuse_gpu(name)
-        return storage.data_ptr(), storage.nbytes(), name, False, storage
+        on_gpu = storage.device.type != "cpu"
+        return (storage.data_ptr(), storage.nbytes(), name, False, storage, 0), on_gpu
     if not isinstance(tensor, ArrayView) and is_foreign_array(tensor):
         tensor = ArrayView(tensor)
     if not isinstance(tensor, ArrayView):  # only an address: its memory must be registered
-        return tensor.data_ptr(), 0, name, False, tensor
-    if tensor.on_gpu:
-        _refuse_gpu(name)
-    return *_whole_array(tensor), name, tensor.read_only, tensor
+        return (tensor.data_ptr(), 0, name, False, tensor, 0), False
+    return (*_whole_array(tensor), name, tensor.read_only, tensor, 0), tensor.on_gpu
 
 
 def storages(tensors: Iterable[tuple[str, Any]]) -> list[Storage]:
-    """Returns the whole storage of each named tensor, and then the registered buffers."""
-    registered = [("a registered buffer", reference()) for reference in list(_registered.values())]
-    return [_storage_of(name, it) for name, it in (*tensors, *registered) if it is not None]
+    """Returns the whole storage of each named tensor, and the host's registered buffers."""
+    arrays = [reference() for reference in list(_registered.values())]
+    registered = [_storage_of("a registered buffer", it) for it in arrays if it is not None]
+    named = [_storage_of(name, it) for name, it in tensors if it is not None]
+    on_host = [storage for storage, on_gpu in named + registered if not on_gpu]
+    elsewhere = [storage for storage, on_gpu in named if on_gpu]
+    if not elsewhere:
+        return on_host
+    if not _kiln.gpu_count():
+        raise ValueError(
+            f"argument '{elsewhere[0][2]}' is neither in the host's memory, where the simulator "
+            "runs, nor on a GPU that Kiln can reach; move it, or unset KILN_DEVICE"
+        )
+    from ._mirror import mirror
+
+    return [*on_host, *mirror(elsewhere)]
+
+
+def write_back(used: list[Storage]) -> None:
+    for *_, owner, shift in used:
+        if shift:
+            owner.write_back()
