@@ -81,8 +81,8 @@ def forward_trials(width):
 
 
 def decode_trials(*splits):
-    shapes = [(64, 128, 4, 3), (64, 64, 4, 3), (16, 128, 4, 3), (16, 64, 4, 3), (16, 64, 2, 3)]
-    return tilings("forward", *shapes, (64, 128, 4, 3, True)) + [{"splits": it} for it in splits]
+    shapes = [(64, 128, 4, 3), (16, 128, 4, 3), (16, 64, 4, 2, False, 3), (8, 64, 4, 3, False, 2)]
+    return tilings("forward", *shapes, (16, 128, 4, 3, True)) + [{"splits": it} for it in splits]
 
 
 def training_inputs(width, length):
@@ -112,7 +112,8 @@ def backward(width, length, causal):
         128: [(64, 128, 8, 2), (32, 128, 8, 2), (64, 64, 8, 2), (64, 64, 4, 2)],
         256: [(64, 64, 8, 2), (32, 64, 8, 2)],
     }[width]
-    trials = tilings("keys", *shapes) + [{"atomics": False}, {"atomics": True}]
+    trials = tilings("keys", *shapes) + [{"atomics": width > 128}]
+    trials += tilings("queries", (64, 64, 4, 2), (64, 64, 8, 2)) if width > 128 else []
     return Case(ours, peer, 2.5 * teraflops(inputs[0], causal), "TFLOP/s", trials)
 
 
@@ -184,7 +185,7 @@ def latent(batch, length):
         return (scores.softmax(-1) @ cache[:, :, 0, :512].float())[:, None]
 
     copy = Scaled(partial(torch.empty_like(pool).copy_, pool), 0.5)
-    shapes = [(16, 64, 4, 2), (16, 64, 8, 2), (16, 32, 4, 4), (64, 64, 8, 2), (64, 32, 8, 2)]
+    shapes = [(16, 64, 4, 2, True), (32, 64, 4, 2), (64, 32, 8, 2)]
     trials = tilings("forward", *shapes) + [{"splits": it} for it in (1, 2, 4)]
     return Case(ours, by_definition, pool.nbytes / 1e6, "GB/s", trials, copy)
 
@@ -291,8 +292,8 @@ def main():
     for group, own in ratios.items():
         print(f"{group}: {geometric_mean(own):.2f} of {PEERS.get(group, 'cuDNN')}, geometric mean")
     if not SMALL:
-        q, k, v = decode_inputs(1, 128)
-        call = partial(ka.flash_attn_with_kvcache, q, k, v, cache_seqlens=ints([128]))
+        q, k, v = decode_inputs(1, 64)
+        call = partial(ka.flash_attn_with_kvcache, q, k, v, cache_seqlens=ints([64]))
         print(f"host time for a decoding call: {host_microseconds(call):.0f} us")
 
 

@@ -122,18 +122,19 @@ def key_gradients(
             dropout = make_dropout(rules, batch, head, FORM.heads)
             for row in range(start // M * M, end, M):
                 query, gradient = queries.at(row).load(), gradients.at(row).load()
+                products, d_weights = tl.dot(key, query.T), tl.dot(value, gradient.T)
                 shift = _load_statistic(statistics.shifts, first + row, M)[None, :]
                 delta = _load_statistic(statistics.deltas, first + row, M)[None, :]
-                products, d_weights = tl.dot(key, query.T), tl.dot(value, gradient.T)
                 block = _Block(row, rows, at, keys, past, seen.length)
                 weights, d_scores = _differentiate(
                     products, d_weights, shift, delta, block, scores, dropout
                 )
                 d_scores = d_scores.to(key.dtype)
                 d_value = tl.dot(weights.to(key.dtype), gradient, d_value)
-                d_key = tl.dot(d_scores, query, d_key)
+                d_query = None if sums is None else tl.dot(d_scores.T, key)
+                d_key = tl.dot(d_scores, query, d_key)  # runs while dQ leaves
                 if sums is not None:
-                    _open_keylike(sums, own, head, M, FORM).at(row).add(tl.dot(d_scores.T, key))
+                    _open_keylike(sums, own, head, M, FORM).at(row).add(d_query)
 
         if rules.seed is not None:
             d_value *= rules.gain

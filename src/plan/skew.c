@@ -18,6 +18,7 @@ typedef struct {
   Kernel *kernel;
   Node *loop;
   Node *first_wait, *product, *wait;
+  Node *store;    // that makes the product's right operand in each trip, if one does
   Value *state;   // the sums that the product ends in
   Nodes releases; // of the slots that it reads
   Nodes late;     // what must follow the wait for the trip before
@@ -27,6 +28,14 @@ typedef struct {
 
 static bool is_release(const Node *node) {
   return node->op == OP_MBARRIER_ARRIVE && (node->attributes.flags & FLAG_PLANNED);
+}
+
+// The store of a whole buffer that the trip makes for this product alone.
+static Node *sole_store(const Skew *s, const Value *buffer, const int *uses) {
+  if (!made_by(buffer, OP_ALLOCATE) || uses[buffer->id] != 2) return NULL;
+  Node *store = buffer->node->next;
+  bool is_whole = store->op == OP_BUFFER_STORE && operand(store, 0) == buffer;
+  return is_whole && store->parent == region(s->loop, 0) ? store : NULL;
 }
 
 static bool find_last_product(Skew *s, const int *uses) {
@@ -46,7 +55,8 @@ static bool find_last_product(Skew *s, const int *uses) {
   if (!s->state || uses[result(s->wait, 0)->id] != 1 || operand(s->product, 3) ||
       made_by(operand(s->product, SUMS), OP_GROUP_MMA))
     return false;
-  for (int side = 0; side < 2; side++) {
+  s->store = sole_store(s, operand(s->product, 1), uses);
+  for (int side = 0; side < (s->store ? 1 : 2); side++) {
     Value *matrix = operand(s->product, side);
     if (is_buffer(matrix) && is_inside(defining_region(viewed_buffer(matrix)), s->loop))
       return false;
@@ -139,6 +149,7 @@ static Node *first_product(const Skew *s) {
 // A warpgroup that holds the turn must never wait for the other, so nothing in it may need a
 // barrier.
 static bool can_take_turns(const Skew *s) {
+  if (s->store) return false;
   for (const Node *node = first_product(s); node != s->first_wait; node = node->next) {
     bool is_plain = node->op == OP_GROUP_MMA || node->op == OP_MBARRIER_WAIT ||
                     !node->operands.count || has_trait(node, ELEMENTWISE | REARRANGES | VIEW);
@@ -183,6 +194,7 @@ static void skew_loop(Skew *s) {
   const Type *flag = scalar_type(kernel, SCALAR_I1);
   Value *has_begun = add_loop_state(kernel, s->loop, build_bits(&before, flag, 0));
   Value *has_run = set_next_state(has_begun, build_bits(&before, flag, 1));
+  if (s->store) move_node(&before, operand(s->store, 0)->node);
   for (int side = 0; side < 2; side++) carry(s, &inside, &after, operand(s->product, side));
   for (int i = 0; i < s->releases.count; i++)
     carry(s, &inside, &after, operand(s->releases.items[i], 0));
@@ -193,6 +205,7 @@ static void skew_loop(Skew *s) {
   wait_in_arms(s, finish_product(s, s->first_wait, each_trip, &s->inside, s->state, has_begun));
   finish_product(s, at_end, at_end, &s->after, result(s->loop, slot), has_run);
   end = builder_before(kernel, body->last);
+  if (s->store) move_node(&end, s->store); // the trip before has read the buffer by now
   for (int i = 0; i < s->late.count; i++) move_node(&end, s->late.items[i]);
   for (int i = 0; i < s->releases.count; i++) remove_node(s->releases.items[i]);
   remove_node(s->product);

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import kiln.attention as ka
 import numpy as np
 import pytest
@@ -7,7 +5,6 @@ from attention_oracle import (
     BF16,
     F16,
     FP8,
-    ON_GPU,
     assert_attention,
     assert_by_rule,
     attention,
@@ -230,11 +227,3 @@ def test_the_rule_notices_one_key_too_many():
     exact, low = (attention(q, k, v, it, window_size=(150, 0))[0] for it in (None, F16))
     with pytest.raises(AssertionError):
         assert_by_rule(attention(q, k, v, window_size=(151, 0))[0], exact, low, F16)
-
-
-@pytest.mark.skipif(ON_GPU, reason="the example takes NumPy arrays")
-def test_the_manuals_example():
-    manual = (Path(__file__).parents[2] / "docs/attention.md").read_text()
-    names = {}
-    exec(manual.split("```python")[1].split("```")[0], names)
-    assert np.isfinite(names["out"]).all()

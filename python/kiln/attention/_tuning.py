@@ -87,7 +87,7 @@ def backward_tilings(chip: Chip, columns: int) -> tuple[Tiling, Tiling]:
     if chip.has_large_products and columns <= 128:
         keys, queries = Tiling(64, 128, 8, 2), Tiling(128, 64, 8, 3)
     elif chip.has_large_products:
-        keys, queries = Tiling(32, 64, 8, 2), Tiling(64, 64, 4, 2)
+        keys, queries = Tiling(64, 64, 8, 2), Tiling(128, 32, 8, 2)
     elif columns <= 64:
         keys, queries = Tiling(32, 128, 8, 2), Tiling(128, 32, 8, 2)
     elif columns <= 128:
