@@ -56,11 +56,25 @@ static bool hands_over(const Step *step) {
          !step->touches.items[0].is_planned;
 }
 
+// One lane hands a ring's slot back for its warp, so the others must have finished with it.
+static void order_release(Step *at, const Pending *pending) {
+  for (const Entry *entry = pending->items; entry < pending->items + pending->count; entry++) {
+    const Touch *touch = &entry->touch;
+    if (!touch->is_planned || touch->is_async || touch->mode != MODE_READ ||
+        !(entry->lacks & SYNC_WARP))
+      continue;
+    if (!(at->inserted & ~(unsigned)SYNC_FENCE)) at->barrier_for = touch->node;
+    at->inserted |= SYNC_WARP;
+  }
+}
+
 static void order_step(const Synchronizer *s, Step *at, const Pending *pending, const Step *step) {
   for (int t = 0; t < step->touches.count; t++)
     order_before(s, at, pending, &step->touches.items[t], ~0u);
+  unsigned flags = step->node->attributes.flags;
+  bool by_each_warp = step->node->op == OP_MBARRIER_ARRIVE && flags & FLAG_EACH_WARP;
+  if (by_each_warp && flags & FLAG_PLANNED) order_release(at, pending);
   if (!hands_over(step)) return;
-  bool by_each_warp = step->node->attributes.flags & FLAG_EACH_WARP;
   for (int t = 0; t < s->walk.foreign.count; t++) {
     Touch touch = s->walk.foreign.items[t];
     touch.by_leader = true;

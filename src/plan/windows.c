@@ -220,7 +220,7 @@ static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
   return operands;
 }
 
-static void load_box(Kernel *kernel, const Box *box, const Parameter *parameter, Values operands) {
+static void load_box(Kernel *kernel, const Box *box, Parameter *parameter, Values operands) {
   Builder b = builder_before(kernel, box->load);
   const Type *type = result(box->load, 0)->type;
   Shape matrix = matrix_shape(box);
@@ -228,9 +228,10 @@ static void load_box(Kernel *kernel, const Box *box, const Parameter *parameter,
   for (int d = 0; d < box->rank; d++)
     block.extent[d] = d < box->rank - 2 ? 1 : matrix.extent[d - (box->rank - 2)];
   const Type *loaded = with_shape(kernel, type, &block, NULL);
+  const Type *descriptor = choose_map_type(kernel, type->element, &block);
+  REQUIRE(kernel->ctx, b.at, descriptor && tensor_map_form(descriptor, &parameter->map));
   PUSH(kernel->ctx, kernel->record.parameters, *parameter);
-  operands.items[0] =
-      add_argument(kernel, kernel->body, choose_map_type(kernel, type->element, &block));
+  operands.items[0] = add_argument(kernel, kernel->body, descriptor);
   Value *tile = build_value(&b, OP_DESCRIPTOR_LOAD, loaded, NULL, operands.count, operands.items);
   tile = build_unary(&b, OP_RESHAPE, with_shape(kernel, type, &matrix, NULL), tile);
   static const int swapped[] = {1, 0};

@@ -2,14 +2,23 @@
 
 import copy
 import re
+from typing import NamedTuple
 
 import kiln
 
 SYNCHRONIZATION = re.compile(
-    rb"^\t(bar\.sync|bar\.warp\.sync|barrier\.sync|fence\.proxy\.async|wgmma\.wait_group|wgmma\.fence"
-    rb"|cp\.async\.(bulk\.)?wait_group)[^;]*;",
+    rb"^\t(?:(?:bar(?:\.warp|rier)?\.sync|barrier\.cluster\.wait|fence\.|wgmma\.(?:wait|fence)"
+    rb"|cp\.async\.(?:bulk\.)?wait_group|tcgen05\.(?:wait|fence))[^;]*"
+    rb"|mbarrier\.(?:try|test)_wait[^;]*;[^;]*);",
     re.MULTILINE,
 )
+
+
+class Verdict(NamedTuple):
+    text: str
+    is_reported: bool  # the simulator found a fault without it
+    before: str  # the code on either side
+    after: str
 
 
 def checksum(fields):
@@ -21,24 +30,26 @@ def checksum(fields):
     return state.to_bytes(8, "little")
 
 
-def without(compiled, match):
+def without(compiled, start, end):
     """Blanks keep the length, so the stored kernel needs only a new checksum."""
     mutant = copy.copy(compiled)
-    start, end = match.span()
-    fields = compiled.image[:start] + b" " * (end - start) + compiled.image[end:-8]
+    blanks = re.sub(rb"[^\n]", b" ", compiled.image[start:end])
+    fields = compiled.image[:start] + blanks + compiled.image[end:-8]
     mutant.image = fields + checksum(fields)
     mutant.module = None
     return mutant
 
 
 def delete_each(compiled, run):
-    """Returns each instruction with whether the simulator reported a fault without it."""
-    verdicts = []
-    for match in SYNCHRONIZATION.finditer(compiled.image):
+    """`run` launches the kernel that it is given."""
+    code = compiled.asm["ptx"].encode()
+    offset, verdicts = compiled.image.index(code), []
+    for match in SYNCHRONIZATION.finditer(code):
         try:
-            run(without(compiled, match))
-            reported = False
+            run(without(compiled, offset + match.start(), offset + match.end()))
+            is_reported = False
         except kiln.KernelFault:
-            reported = True
-        verdicts.append((match[0].decode().strip(), reported))
+            is_reported = True
+        sides = code[: match.start()].decode(), code[match.end() :].decode()
+        verdicts.append(Verdict(match[0].decode().strip(), is_reported, *sides))
     return verdicts

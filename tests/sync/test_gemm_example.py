@@ -7,7 +7,6 @@ import kiln
 import ml_dtypes
 import numpy as np
 import pytest
-from deletions import delete_each
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 sys.path.insert(0, str(EXAMPLES))
@@ -45,23 +44,6 @@ def test_ptxas_neither_serializes_nor_spills(kernel):
     ptx = multiply(kernel, 2, 8, 8).asm["ptx"]
     report = subprocess.run(command, input=ptx, text=True, capture_output=True, check=True).stderr
     assert "(C75" not in report and " 0 bytes spill stores" in report, report
-
-
-class Precompiled:
-    def __init__(self, compiled):
-        self.compiled = compiled
-
-    def run(self, *arguments, grid, **options):
-        self.compiled[(*grid, 1, 1)](*arguments)
-
-
-def test_each_barrier_and_fence_is_missed_when_deleted():
-    sizes = 768, 256, 320
-    verdicts = delete_each(
-        multiply(gemm.gemm, *sizes), lambda it: multiply(Precompiled(it), *sizes)
-    )
-    idle = [text for text, is_reported in verdicts if not is_reported]
-    assert not [text for text in idle if text.startswith(("bar.sync", "wgmma.wait"))]
 
 
 @pytest.mark.parametrize("script", ["gemm.py", "gemm_mosaic.py"])

@@ -48,8 +48,8 @@ TIGHT = {
 def test_every_inserted_barrier_and_fence_is_needed(name, tmp_path):
     program = Program(TIGHT[name], tmp_path)
     verdicts = delete_each(program.check(), program.check)
-    inserted = [it for it in verdicts if it[0].startswith(("bar.sync", "fence"))]
-    assert all(is_reported for _, is_reported in inserted), inserted
+    inserted = [it for it in verdicts if it.text.startswith(("bar.sync", "fence"))]
+    assert [it.text for it in inserted if not it.is_reported] == []
 
 
 def test_what_only_the_first_trip_needs_stays_out_of_the_loop(tmp_path):

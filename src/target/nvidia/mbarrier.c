@@ -95,7 +95,7 @@ void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {
   Term *address = term_of(l, operand(node, 0)), *when = term_of(l, operand(node, 1));
   int count = checked_count(l, node, "arrival count", 1);
   if (node->attributes.flags & FLAG_EACH_WARP) {
-    sync_warp(l);
+    if (!(node->attributes.flags & FLAG_PLANNED)) sync_warp(l); // else `memory` has seen to it
     when = term_and(l->thread, when, elect_lane(l));
   } else {
     when = leader_predicate(l, when);

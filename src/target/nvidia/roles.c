@@ -101,6 +101,13 @@ static void meet(Lowering *l) {
   ptx_effect(l, NULL, format_string(l->ctx, "barrier.sync %d", MEETING_BARRIER), 0, NULL);
 }
 
+// The roles part without meeting if the kernel ends with them.
+static void meet_again(Lowering *l, const Node *node, const Arrangement *a) {
+  const Node *next = node->next;
+  while (next->op == OP_DEALLOCATE || next->op == OP_TMA_WAIT) next = next->next;
+  if (next->op != OP_YIELD || gives_registers_back(l, node, a)) meet(l);
+}
+
 static Term *mailbox_word(Lowering *l, const Node *node, int word) {
   return term_with(l->thread, T_ADD, l->target->shared_base(l),
                    node->attributes.number + word * MAILBOX_WORD_BYTES);
@@ -127,7 +134,7 @@ void ptx_lower_roles(Lowering *l, const Node *node) {
   meet(l);
   change_registers(l, at_rest, a.registers[0]);
   const Node *yield = lower_region(l, region(node, 0));
-  meet(l);
+  meet_again(l, node, &a);
   if (gives_registers_back(l, node, &a)) change_registers(l, a.registers[0], at_rest);
   for (int i = 0; i < node->results.count; i++)
     l->terms[result(node, i)->id] = terms_of(l, operand(yield, i));
@@ -197,7 +204,7 @@ static void lower_warpgroups(Lowering *l, const Node *node, const Arrangement *a
   Instr *branch = end < l->role.warps ? begin_warps_below(l, end) : NULL;
   change_registers(l, at_rest, own);
   lower_runs(l, node, a, first, end);
-  meet(l);
+  meet_again(l, node, a);
   if (gives_registers_back(l, node, a)) change_registers(l, own, at_rest);
   if (!branch) return;
   begin_else(l->thread, branch, 0, NULL);
