@@ -56,11 +56,16 @@ static bool hands_over(const Step *step) {
          !step->touches.items[0].is_planned;
 }
 
+static bool releases_slot(const Step *step) {
+  return step->node->op == OP_MBARRIER_ARRIVE && step->node->attributes.flags & FLAG_EACH_WARP &&
+         step->touches.items[0].is_planned;
+}
+
 // One lane hands a ring's slot back for its warp, so the others must have finished with it.
 static void order_release(Step *at, const Pending *pending) {
   for (const Entry *entry = pending->items; entry < pending->items + pending->count; entry++) {
     const Touch *touch = &entry->touch;
-    if (!touch->is_planned || touch->is_async || touch->mode != MODE_READ ||
+    if (!touch->is_planned || touch->is_async || touch->mode > MODE_WRITE ||
         !(entry->lacks & SYNC_WARP))
       continue;
     if (!(at->inserted & ~(unsigned)SYNC_FENCE)) at->barrier_for = touch->node;
@@ -71,10 +76,9 @@ static void order_release(Step *at, const Pending *pending) {
 static void order_step(const Synchronizer *s, Step *at, const Pending *pending, const Step *step) {
   for (int t = 0; t < step->touches.count; t++)
     order_before(s, at, pending, &step->touches.items[t], ~0u);
-  unsigned flags = step->node->attributes.flags;
-  bool by_each_warp = step->node->op == OP_MBARRIER_ARRIVE && flags & FLAG_EACH_WARP;
-  if (by_each_warp && flags & FLAG_PLANNED) order_release(at, pending);
+  if (releases_slot(step)) order_release(at, pending);
   if (!hands_over(step)) return;
+  bool by_each_warp = step->node->attributes.flags & FLAG_EACH_WARP;
   for (int t = 0; t < s->walk.foreign.count; t++) {
     Touch touch = s->walk.foreign.items[t];
     touch.by_leader = true;
@@ -140,6 +144,7 @@ static Node *insert_sync(Kernel *kernel, Node *before, Op op, const Node *earlie
 static void insert_syncs(Kernel *kernel, const Steps *steps) {
   for (int i = 0; i < steps->count; i++) {
     const Step *step = steps->items[i];
+    if (releases_slot(step)) step->node->attributes.flags |= FLAG_PLANNED;
     if (step->inserted & SYNC_FENCE)
       insert_sync(kernel, step->node, OP_PROXY_FENCE, step->fence_for);
     if (step->inserted & ~(unsigned)SYNC_FENCE) {

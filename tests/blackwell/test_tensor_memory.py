@@ -61,11 +61,19 @@ def fetch(*descriptors, two_ctas: gl.constexpr = False):
     return buffers
 
 
+def aligned(array):
+    """A padded descriptor needs 32 bytes, and NumPy promises 16."""
+    room = np.zeros(array.nbytes + 32, np.uint8)
+    moved = room[-room.ctypes.data % 32 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    moved[:] = array
+    return moved
+
+
 def describe(array, block=None, **options):
     block = list(block or array.shape)
     dtype = getattr(gl, f"int{8 * array.itemsize}")
     layout = gl.NVMMASharedLayout.get_default_for([max(block[0], 8), block[1]], dtype, **options)
-    return TensorDescriptor.from_tensor(array, block, layout)
+    return TensorDescriptor.from_tensor(aligned(array), block, layout)
 
 
 @gluon.jit
