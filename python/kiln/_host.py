@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from _thread import _local
-from types import MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 
 from . import _kiln, knobs
 from .compiler.source import Argument
@@ -278,10 +278,13 @@ class Host:
         if not _kernels_may_read(value):
             if name in vars(sys.modules["builtins"]):
                 return _ABSENT if value is getattr(sys.modules["builtins"], name) else value
-            raise NameError(
-                f"Cannot access global variable {name} from within a kernel. Make it a constant "
-                f"with `{name} = tl.constexpr(...)`: an annotation is not enough"
+            remedy = (
+                "Decorate it with @jit, or with @constexpr_function to run it while compiling"
+                if isinstance(value, FunctionType)
+                else f"Make it a constant with `{name} = tl.constexpr(...)`: "
+                "an annotation is not enough"
             )
+            raise NameError(f"Cannot access global variable {name} from within a kernel. {remedy}")
         if not isinstance(value, (ModuleType, JITCallable, type)):
             home = function.cells().get(name, scope)
             self.globals_read[name, id(home)] = (value, home)

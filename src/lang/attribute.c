@@ -79,10 +79,25 @@ Object *find_attribute(Evaluator *ev, Object *owner, const char *name) {
   return unwraps ? owner : found;
 }
 
+static void consider_attributes(const Object *owner, Guess *guess) {
+  for (int i = 0; owner->names && i < owner->count; i++)
+    consider_name(guess, owner->names[i], strlen(owner->names[i]));
+  for (int i = 0; owner->kind == OBJECT_RECORD && i < owner->record_class->member_count; i++) {
+    const char *signature = owner->record_class->members[i].signature;
+    consider_name(guess, signature, strcspn(signature, "("));
+  }
+}
+
 Object *get_attribute(Evaluator *ev, Object *owner, const char *name) {
   Object *found = find_attribute(ev, owner, name);
   if (found) return found;
-  if (owner->kind == OBJECT_MODULE)
-    REJECT(ev, "module '%s' has no attribute '%s'", owner->module->name, name);
-  REJECT(ev, "'%s' object has no attribute '%s'", class_name_of(owner), name);
+  Guess guess = {.wanted = name};
+  if (owner->kind == OBJECT_MODULE) {
+    consider_members(ev, owner->module, &guess);
+    REJECT(ev, "module '%s' has no attribute '%s'%s", owner->module->name, name,
+           spelling_hint(ev, &guess));
+  }
+  consider_attributes(owner, &guess);
+  REJECT(ev, "'%s' object has no attribute '%s'%s", class_name_of(owner), name,
+         spelling_hint(ev, &guess));
 }

@@ -154,6 +154,17 @@ static int keyword_position(const Parameters *parameters, const char *keyword) {
   return -1;
 }
 
+static _Noreturn void reject_keyword(Evaluator *ev, const Parameters *parameters,
+                                     const char *keyword) {
+  Text names = {.ctx = ev->ctx};
+  for (int i = 0; i < parameters->names.count; i++)
+    if (keyword_position(parameters, parameters->names.items[i]) >= 0)
+      text_printf(&names, names.length ? ", %s" : "\nhint: it takes %s",
+                  parameters->names.items[i]);
+  REJECT(ev, "%s() got an unexpected keyword argument '%s'%s", parameters->name, keyword,
+         text_string(&names));
+}
+
 static void bind_keywords(Evaluator *ev, const Parameters *parameters, const KilnArguments *given,
                           Object **bound) {
   int more = find_binding(parameters, BINDS_MORE_KEYWORDS);
@@ -162,8 +173,7 @@ static void bind_keywords(Evaluator *ev, const Parameters *parameters, const Kil
     const char *keyword = given->keywords[i];
     Object *value = given->values[given->count - given->keyword_count + i];
     int position = keyword_position(parameters, keyword);
-    if (position < 0 && more < 0)
-      REJECT(ev, "%s() got an unexpected keyword argument '%s'", parameters->name, keyword);
+    if (position < 0 && more < 0) reject_keyword(ev, parameters, keyword);
     if (position < 0 ? field_of(bound[more], keyword) : bound[position])
       REJECT(ev, "%s() got multiple values for argument '%s'", parameters->name, keyword);
     if (position >= 0) bound[position] = value;

@@ -97,6 +97,18 @@ void spend_steps(Evaluator *ev, int steps);
 void enter_nesting(Evaluator *ev);
 static inline void leave_nesting(Evaluator *ev) { ev->session->nesting--; }
 
+// spelling.c
+
+// Start from `(Guess){.wanted = name}`.
+typedef struct {
+  const char *wanted, *best;
+  int length, distance; // of the best
+} Guess;
+
+void consider_name(Guess *guess, const char *name, size_t length);
+// For the end of a cause; empty if no name came close.
+const char *spelling_hint(Evaluator *ev, const Guess *guess);
+
 // object.c, repr.c, number.c
 
 Object *new_object(Evaluator *ev, ObjectKind kind);
@@ -219,6 +231,8 @@ enum { ALL_STATEMENTS = INT32_MAX };
 Module *new_module(Evaluator *ev, const char *name);
 Module *builtin_module(Evaluator *ev, const char *name);                // or NULL
 Object *module_member(Evaluator *ev, Module *module, const char *name); // or NULL
+void consider_members(Evaluator *ev, Module *module, Guess *guess);
+void consider_top_level(Evaluator *ev, Module *module, Guess *guess);
 void load_program_source(Evaluator *ev, Module *module, const Source *source);
 // What the first `visible` top-level statements bind the name to, or NULL.
 Object *top_level_value(Evaluator *ev, Module *module, const char *name, int visible);

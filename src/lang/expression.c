@@ -152,11 +152,18 @@ static Object *evaluate_junction(Evaluator *ev, const Ast *ast) {
   return junction.so_far;
 }
 
+// Where only its members matter, a set is as good as a tuple.
+static Object *evaluate_compared(Evaluator *ev, Operator op, const Ast *operand) {
+  bool is_searched = operand->kind == AST_SET && (op == OPERATOR_IN || op == OPERATOR_NOT_IN);
+  return is_searched ? evaluate_sequence(ev, operand, OBJECT_TUPLE) : evaluate(ev, operand);
+}
+
 static Object *evaluate_comparison(Evaluator *ev, const Ast *ast) {
   Junction junction = {.is_and = true};
   Object *left = evaluate(ev, ast->compare.operands.items[0]);
   for (int i = 0; i < ast->compare.ops.count; i++) {
-    Object *right = evaluate(ev, ast->compare.operands.items[i + 1]);
+    Object *right =
+        evaluate_compared(ev, ast->compare.ops.items[i], ast->compare.operands.items[i + 1]);
     if (join_operand(ev, &junction, apply_binary(ev, ast->compare.ops.items[i], left, right)))
       break;
     left = right;

@@ -73,6 +73,15 @@ static Object *find_global(Evaluator *ev, Function *function, const char *name) 
   return value;
 }
 
+static _Noreturn void reject_undefined(Evaluator *ev, const char *name) {
+  const Frame *frame = ev->session->frame;
+  Guess guess = {.wanted = name};
+  for (int slot = 0; slot < frame->names.count; slot++)
+    if (variable_at(&frame->state, slot).value)
+      consider_name(&guess, frame->names.items[slot], strlen(frame->names.items[slot]));
+  REJECT(ev, "%s is not defined%s", name, spelling_hint(ev, &guess));
+}
+
 Object *read_name(Evaluator *ev, const Ast *name) {
   Frame *frame = ev->session->frame;
   Variable variable = {0};
@@ -84,7 +93,7 @@ Object *read_name(Evaluator *ev, const Ast *name) {
   ev->b->at = place_of(ev, name);
   if (variable.loss) REJECT(ev, "%s is not defined here: %s", name->name, variable.loss);
   Object *value = find_global(ev, frame->function, name->name);
-  if (!value) REJECT(ev, "%s is not defined", name->name);
+  if (!value) reject_undefined(ev, name->name);
   ev->b->at = outer;
   return value;
 }

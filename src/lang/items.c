@@ -161,5 +161,7 @@ Object *iterate(Evaluator *ev, Object *iterable) {
   if (iterable->kind == OBJECT_STRING) return characters(ev, iterable->string);
   if (iterable->kind == OBJECT_DICT) return keys_of(ev, iterable);
   if (iterable->kind == OBJECT_HOST) return host_operation(ev, "builtins.tuple", OBJECTS(iterable));
-  REJECT(ev, "%s is not iterable", describe_object(ev, iterable));
+  bool has_rows = is_tensor(iterable) && is_tile(iterable->value);
+  REJECT(ev, "%s is not iterable%s", describe_object(ev, iterable),
+         has_rows ? "\nhint: index it in a loop over tl.static_range(len(...))" : "");
 }

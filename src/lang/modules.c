@@ -101,17 +101,38 @@ static Object *submodule(Evaluator *ev, Module *module, const char *name) {
   return found ? found->object : NULL;
 }
 
-static Object *included_member(Evaluator *ev, Module *module, const char *name) {
+typedef LIST(Module *) Modules;
+
+static Modules included_modules(Evaluator *ev, const Module *module) {
+  Modules modules = {0};
   for (int t = 0; t < module->tables.count; t++) {
     for (const char *next = module->tables.items[t]->includes; next && *next;) {
       size_t length = strcspn(next, " ");
       Module *included = builtin_module(ev, copy_string(ev->ctx, next, length));
-      Object *member = included ? module_member(ev, included, name) : NULL;
-      if (member) return member;
+      if (included) PUSH(ev->ctx, modules, included);
       next += length + (next[length] == ' ');
     }
   }
-  return NULL;
+  return modules;
+}
+
+static Object *included_member(Evaluator *ev, Module *module, const char *name) {
+  Modules included = included_modules(ev, module);
+  Object *member = NULL;
+  for (int i = 0; i < included.count && !member; i++)
+    member = module_member(ev, included.items[i], name);
+  return member;
+}
+
+void consider_members(Evaluator *ev, Module *module, Guess *guess) {
+  for (int t = 0; t < module->tables.count; t++) {
+    const BuiltinTable *table = module->tables.items[t];
+    for (const Builtin *row = table->builtins; row < table->builtins + table->count; row++)
+      consider_name(guess, row->signature, strcspn(row->signature, "(."));
+  }
+  consider_top_level(ev, module, guess);
+  Modules included = included_modules(ev, module);
+  for (int i = 0; i < included.count; i++) consider_members(ev, included.items[i], guess);
 }
 
 Object *module_member(Evaluator *ev, Module *module, const char *name) {

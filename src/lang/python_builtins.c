@@ -56,6 +56,7 @@ static Object *to_slice(Evaluator *ev, const Call *call) {
 static Object *length_of(Evaluator *ev, const Call *call) {
   Object *x = call->args[0];
   if (x->kind == OBJECT_HOST) return host_operation(ev, "builtins.len", OBJECTS(x));
+  if (is_tensor(x) && is_tile(x->value)) return integer_object(ev, x->type->shape.extent[0]);
   Object *own = call_special(ev, x, "__len__", NULL);
   return own ? own : integer_object(ev, iterate(ev, x)->count);
 }

@@ -18,10 +18,11 @@ struct TopStatement {
 };
 
 void load_program_source(Evaluator *ev, Module *module, const Source *source) {
-  const Ast *ast = parse_module(ev->ctx, source);
+  Source decoded = source_in_utf8(ev->ctx, source);
+  const Ast *ast = parse_module(ev->ctx, &decoded);
   for (int i = 0; i < ast->items.count; i++)
     PUSH(ev->ctx, module->statements,
-         (TopStatement){.ast = ast->items.items[i], .source = *source});
+         (TopStatement){.ast = ast->items.items[i], .source = decoded});
 }
 
 static bool starts_with(const char *text, const char *prefix) {
@@ -122,6 +123,19 @@ static Object *value_bound_by(Evaluator *ev, Module *module, int index, const ch
   Object *value = local_value(frame, name), *starred = local_value(frame, "*");
   if (value || !starred || *name == '_') return value;
   return module_member(ev, starred->module, name);
+}
+
+static void note_candidate(const char *bound, void *guess) {
+  consider_name(guess, bound, strcspn(bound, "."));
+}
+
+void consider_top_level(Evaluator *ev, Module *module, Guess *guess) {
+  if (module->file && !module->statements.count) cut_library_file(ev, module, module->file);
+  for (int i = 0; i < module->statements.count; i++) {
+    TopStatement *statement = &module->statements.items[i];
+    if (statement->name) consider_name(guess, statement->name, statement->name_length);
+    else visit_bound_names(statement_ast(ev, statement), note_candidate, guess);
+  }
 }
 
 Object *top_level_value(Evaluator *ev, Module *module, const char *name, int visible) {

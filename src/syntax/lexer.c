@@ -2,7 +2,6 @@
 #include "syntax/lexer.h"
 
 #include <string.h>
-#include <strings.h>
 
 enum { MAX_INDENTS = 100, TAB_STOP = 8 };
 
@@ -114,8 +113,7 @@ void skip_blanks(Lexer *lexer) {
   }
 }
 
-// The length of the UTF-8 sequence at `bytes`, or 0 if it is not one.
-static int decode_utf8(const char *bytes, uint32_t *code) {
+int decode_utf8(const char *bytes, uint32_t *code) {
   static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
   unsigned char lead = (unsigned char)bytes[0];
   int length = lead < 0x80 ? 1 : lead < 0xC0 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
@@ -129,7 +127,7 @@ static int decode_utf8(const char *bytes, uint32_t *code) {
 
 uint32_t read_character(Lexer *lexer) {
   uint32_t code = (unsigned char)*lexer->cursor;
-  int length = code < 0x80 || lexer->is_latin1 ? 1 : decode_utf8(lexer->cursor, &code);
+  int length = code < 0x80 ? 1 : decode_utf8(lexer->cursor, &code);
   if (!length) lexer_fail(lexer, NULL, "the text is not UTF-8\nhint: save the file as UTF-8");
   lexer->cursor += length;
   return code;
@@ -287,32 +285,6 @@ static void lex_line(Lexer *lexer, Indents *indents) {
   skip_line_break(lexer);
 }
 
-static bool is_utf8(const char *text) {
-  uint32_t code;
-  for (int length; *text; text += length)
-    if (!(length = decode_utf8(text, &code))) return false;
-  return true;
-}
-
-// Does a comment in the first two lines say `coding: latin-1`?
-static bool declares_latin1(const char *text) {
-  static const char *const names[] = {"latin-1", "latin1", "latin_1", "iso-8859-1", "iso8859-1"};
-  for (int line = 0; line < 2 && *text; line++) {
-    const char *end = text + strcspn(text, "\n");
-    for (const char *c = text; text[strspn(text, " \t\f")] == '#' && c < end; c++) {
-      if (!matched_length(c, "coding:") && !matched_length(c, "coding=")) continue;
-      c += strlen("coding:");
-      c += strspn(c, " \t");
-      for (int i = 0; i < COUNT_OF(names); i++)
-        if (!strncasecmp(c, names[i], strlen(names[i])) && !is_name_byte(c[strlen(names[i])]))
-          return true;
-      return false;
-    }
-    text = *end ? end + 1 : end;
-  }
-  return false;
-}
-
 static void check_text(Lexer *lexer) {
   const Source *source = lexer->source;
   if (source->length > MAX_SOURCE_BYTES)
@@ -329,8 +301,6 @@ Tokens tokenize(Context *ctx, const Source *source) {
   Lexer lexer = {
       .ctx = ctx, .source = source, .cursor = text, .line_start = text, .line = source->first_line};
   check_text(&lexer);
-  // A host hands over decoded text, in which the declaration no longer holds.
-  lexer.is_latin1 = declares_latin1(text) && !is_utf8(text);
   Indents indents = {0};
   while (*lexer.cursor) lex_line(&lexer, &indents);
   for (; indents.count > 1; indents.count--) push_empty(&lexer, TOKEN_DEDENT);

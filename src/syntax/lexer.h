@@ -12,7 +12,6 @@ typedef struct {
   const Source *source;
   const char *cursor, *line_start; // the text holds no zero byte but its last
   int line;
-  bool is_latin1;
   Tokens tokens;
   int open[MAX_BRACKETS], open_count; // the tokens of the brackets still open
 } Lexer;
@@ -27,6 +26,8 @@ void lex_character(Lexer *lexer, TokenKind kind);
 bool skip_line_break(Lexer *lexer);
 // Passes blanks, comments and continuations, and line breaks inside brackets.
 void skip_blanks(Lexer *lexer);
+// The length of the UTF-8 sequence at `bytes`, or 0 if it is not one.
+int decode_utf8(const char *bytes, uint32_t *code);
 // Passes one character and returns its code point.
 uint32_t read_character(Lexer *lexer);
 void append_character(Text *text, uint32_t code);

@@ -11,5 +11,7 @@ const Ast *parse_module(Context *ctx, const Source *source);
 const Ast *parse_function(Context *ctx, const Source *source);
 // A text that is one expression, such as an annotation in a string.
 const Ast *parse_expression(Context *ctx, const Source *source);
+// The parser reads UTF-8. This converts a file whose encoding line names another encoding.
+Source source_in_utf8(Context *ctx, const Source *source);
 
 #endif

@@ -32,6 +32,8 @@ FORMS = {
     "form feed": PLAIN.replace("\n\n", "\n\f\n").replace("    for", "\f    for"),
     "non-ascii": PLAIN.replace("total", "größe_π").replace("a comment", "合計"),
     "encoding line": ("# -*- coding: latin-1 -*-\n" + PLAIN).encode("latin-1"),
+    "windows code page": ("# coding=cp1252\n" + PLAIN.replace("é", "€")).encode("cp1252"),
+    "shift jis": ("# coding: shift_jis\n" + PLAIN.replace("é", "表")).encode("shift_jis"),
     "continuation": PLAIN.replace("+= i", "+= \\\ni").replace("(out, total", "(out,\n total"),
     "no final newline": PLAIN.rstrip(),
     "semicolons": PLAIN.replace("total = n", "total = 0; total += n;"),

@@ -2,8 +2,10 @@
 
 import random
 
+import kiln
 import numpy as np
 import pytest
+from kernel_files import load, source_with
 from language.snippets import check
 
 
@@ -70,3 +72,15 @@ def test_concatenation(first, second, axis):
     whole = np.arange((first + second) * 6, dtype=np.int32).reshape(-1, 6).swapaxes(0, axis)
     x, y = np.split(whole, [first], axis)
     check(f"tl.cat(x, y, dim={axis})", whole, x=x, y=y)
+
+
+def test_an_index_out_of_range_stays_within_the_tile():
+    x = np.arange(300, dtype=np.int32)
+    check("x[i], x[-i], x[len(x) - 2]", (x[-1], x[-1], x[-2]), x=x, i=np.int32(10**6))
+
+
+def test_debugging_reports_an_index_out_of_range(tmp_path):
+    kernel = load(tmp_path, source_with("tl.store(out, tl.arange(0, 5)[n])"))
+    kernel[(1,)](np.zeros(1, np.int32), -5, debug=True)
+    with pytest.raises(kiln.KernelFault, match="index is out of range"):
+        kernel[(1,)](np.zeros(1, np.int32), 5, debug=True)

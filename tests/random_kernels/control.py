@@ -17,7 +17,15 @@ def promise(p):
 def condition(p):
     x = f"({operand(p, (), 'int32')} & 7)"
     low = p.integer(p.randrange(4))
-    return p.choice([f"{x} > {low}", f"{x} % 2 == 0", f"{low} <= {x} < 6", f"{x} in (1, 2, 5)"])
+    return p.choice(
+        [
+            f"{x} > {low}",
+            f"{x} % 2 == 0",
+            f"{low} <= {x} < 6",
+            f"{x} in (1, 2, 5)",
+            f"{x} not in {{0, 3}}",
+        ]
+    )
 
 
 def update(p):

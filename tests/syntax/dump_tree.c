@@ -69,6 +69,7 @@ typedef struct {
 
 static void dump_module(Context *ctx, void *state) {
   Job *job = state;
+  job->source = source_in_utf8(ctx, &job->source);
   dump_node(parse_module(ctx, &job->source), &job->out);
 }
 

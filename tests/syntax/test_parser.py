@@ -4,7 +4,6 @@ import ast
 import ctypes
 import os
 import random
-import re
 import struct
 import subprocess
 import sys
@@ -131,10 +130,8 @@ def check(dump, text, like=None, placed=True):
 
 
 def needs_unicode_tables(text):
-    """Kiln has none: for \\N{...}, encodings but UTF-8 and Latin-1, or mathematical alphabets."""
-    declared = re.search(rb"coding[:=] *([-\w]+)", text[:200])
-    is_foreign = declared and not re.match(rb"(?i)utf-?8|latin-?1|iso-8859-1$", declared[1])
-    return b"\\N{" in text or b"\xf0\x9d" in text or is_foreign and not text.isascii()
+    """Kiln has none: for \\N{...} or mathematical alphabets."""
+    return b"\\N{" in text or b"\xf0\x9d" in text
 
 
 def test_standard_library(dump):

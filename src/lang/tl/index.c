@@ -151,11 +151,14 @@ Object *reshape_by_gather(Evaluator *ev, Object *x, const Shape *shape) {
   return x;
 }
 
-// A negative index counts from the end.
+// A negative index counts from the end. One out of range must still not lead outside the tile.
 static Object *from_start(Evaluator *ev, Object *index, int extent) {
   index = cast_to(ev, index, SCALAR_I32);
   Object *from_end = tensor_binary(ev, OPERATOR_LT, index, integer_object(ev, 0));
-  return select_tensor(ev, from_end, offset_by(ev, index, extent), index);
+  index = cast_to(ev, select_tensor(ev, from_end, offset_by(ev, index, extent), index), SCALAR_U32);
+  Object *last = integer_tensor(ev, extent - 1, SCALAR_U32);
+  assert_tensor(ev, tensor_binary(ev, OPERATOR_LE, index, last), "the index is out of range");
+  return cast_to(ev, elementwise(ev, OP_MIN, NULL, OBJECTS(index, last)), SCALAR_I32);
 }
 
 static Object *pick(Evaluator *ev, Object *x, int axis, Object *index) {
@@ -187,8 +190,9 @@ Object *tensor_item(Evaluator *ev, Object *x, Object *index) {
     } else if (takes_all(part)) {
       axis += axis < rank_of(x);
     } else if (axis == rank_of(x)) {
-      REJECT(ev, "unsupported tensor index %s: the tensor has no dimension left",
-             object_repr(ev, part));
+      REJECT(ev, "unsupported tensor index %s: the tensor has no dimension left%s",
+             object_repr(ev, part),
+             is_pointer(x) ? "\nhint: memory is reached with tl.load and tl.store" : "");
     } else if (part->kind == OBJECT_SLICE) {
       int start, step, count = slice_indices(ev, part, extent_of(x, axis), &start, &step);
       if (!count) REJECT(ev, "the slice %s is empty", object_repr(ev, part));
