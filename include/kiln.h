@@ -79,6 +79,8 @@ enum {
   KILN_CHECKED_LAUNCH = 1 << 9,
   // Likewise, and loads through pointers may become tensor-map copies, which adds parameters.
   KILN_DERIVED_MAPS = 1 << 10,
+  // Offsets and their masks are 64-bit wherever 32 bits might wrap; also KILN_WIDE_ADDRESSES=1.
+  KILN_WIDE_ADDRESSES = 1 << 11,
 };
 
 typedef struct {

@@ -26,6 +26,7 @@ static const char help[] =
     "  --num-warps N  --num-stages N  --num-ctas N  --maxnreg N\n"
     "  --debug            keep device_assert\n"
     "  --unchecked        run or inspect the code that `compile` writes, which has no premises\n"
+    "  --wide-addresses   compute offsets in 64 bits wherever 32 might wrap\n"
     "  --verbose          report resources and the compiler's remarks\n"
     "\n"
     "The exit status is 0, 1 for a wrong program or a fault, and 2 for wrong usage.\n";
@@ -37,7 +38,7 @@ typedef struct {
 } Subcommand;
 
 #define KERNEL_OPTIONS                                                                             \
-  " --signature --target --num-warps --num-stages --num-ctas --maxnreg --debug "
+  " --signature --target --num-warps --num-stages --num-ctas --maxnreg --debug --wide-addresses "
 
 static const Subcommand subcommands[] = {
     {"compile", compile_command, KERNEL_OPTIONS "--verbose --emit -o --name "},
@@ -109,6 +110,7 @@ static Request parse_request(const Subcommand *subcommand, char **words) {
     if (strchr(word, ' ') || !strstr(subcommand->options, format_text(" %s ", word)))
       quit(STATUS_USAGE, "`kiln %s` has no option %s", subcommand->name, word);
     if (strcmp(word, "--debug") == 0) request.options.flags |= KILN_DEBUG;
+    else if (strcmp(word, "--wide-addresses") == 0) request.options.flags |= KILN_WIDE_ADDRESSES;
     else if (strcmp(word, "--verbose") == 0) request.verbose = true;
     else if (strcmp(word, "--unchecked") == 0) request.unchecked = true;
     else set_option(&request, word, value ? value : *words++);

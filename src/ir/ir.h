@@ -81,6 +81,7 @@ typedef struct {
   bool fuse_floats;    // multiply and add may become one
   bool auto_sync;      // insert barriers and fences between a Gluon kernel's ops
   bool line_info;
+  bool wide_addresses;           // offsets and their masks never wrap at 32 bits
   bool may_assume;               // what the launcher can check: see base/formula.h
   bool may_add_parameters;       // and tensor maps that it derives from pointers
   bool sanitize_overflow;        // with `debug`: assert that integer arithmetic does not wrap

@@ -9,6 +9,8 @@
 void assume_plain_descriptors(Kernel *kernel);
 // Halves the warps of a short kernel that reads little.
 void trim_warps(Kernel *kernel);
+// Makes address arithmetic 64-bit where it might wrap, if the options ask for that.
+void widen_addresses(Kernel *kernel);
 // Turns descriptors that the kernel makes from its arguments alone into derived tensor maps.
 void leave_maps_to_launcher(Kernel *kernel);
 // Tells the blocks of a Gluon kernel that keeps them resident which programs are theirs.

@@ -38,6 +38,7 @@ OPTION_DEFAULTS: dict[str, Any] = {
     # then loads through pointers may become tensor-map copies.
     "checked_launch": False,
     "derived_maps": True,
+    "wide_addresses": False,  # offsets and their masks never wrap at 32 bits
     # These steer LLVM or an AMD tuning pass in Triton. They change no result, and are ignored.
     "enable_reflect_ftz": True,
     "ptx_version": None,
@@ -53,7 +54,7 @@ OPTION_DEFAULTS: dict[str, Any] = {
 DEBUG, NO_FUSION, NO_AUTO_SYNC, NO_LINE_INFO, VERIFY, KEEP_IR, KEEP_REPORT, EJECT = (
     1 << bit for bit in range(8)
 )
-ALLOW_OVERFLOW, CHECKED_LAUNCH, DERIVED_MAPS = (1 << bit for bit in range(8, 11))
+ALLOW_OVERFLOW, CHECKED_LAUNCH, DERIVED_MAPS, WIDE_ADDRESSES = (1 << bit for bit in range(8, 12))
 
 # Where wheels put a ptxas, from a folder on `sys.path`.
 _WHEEL_FOLDERS = (
@@ -100,6 +101,7 @@ class CUDAOptions:
             | ALLOW_OVERFLOW * (not self.sanitize_overflow)
             | CHECKED_LAUNCH * self.checked_launch
             | DERIVED_MAPS * (self.checked_launch and self.derived_maps)
+            | WIDE_ADDRESSES * bool(self.wide_addresses)
             | VERIFY * knobs.compilation.verify
         )
 

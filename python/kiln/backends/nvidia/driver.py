@@ -18,6 +18,7 @@ _SIMULATED_SETTINGS = (
     "KILN_TARGET",
     "KILN_MULTIPROCESSORS",
     "KILN_AUTO_SYNC",
+    "KILN_WIDE_ADDRESSES",
     "TRITON_F32_DEFAULT",
 )
 _DEFAULT_STREAMS = (0, 1)  # two handles of the legacy default stream
