@@ -63,7 +63,7 @@ def test_features_on_ragged_sequences(feature, both_paths):
     assert_attention(result, split(q, QUERIES), split(k, KEYS), split(v, KEYS), **options)
 
 
-@pytest.mark.parametrize("target", ["sm_86", "sm_89", "sm_100", "sm_120"])
+@pytest.mark.parametrize("target", ["sm_86", "sm_89", "sm_100", "sm_120", "gfx942"])
 @pytest.mark.parametrize("width", [128, 256])
 def test_other_chips(target, width, simulate):
     simulate(target)
