@@ -98,26 +98,6 @@ static void note_use(Writer *w, const Value *value, const Node *statement, int p
   note_of(w, value)->last_use = max_int(note_of(w, value)->last_use, position);
 }
 
-static bool spread_flight(Writer *w, const Value *from, const Value *to) {
-  bool is_new = note_of(w, from)->in_flight && !note_of(w, to)->in_flight;
-  note_of(w, to)->in_flight |= is_new;
-  return is_new;
-}
-
-// A variable that control flow carries is an accumulator in flight on all paths, or on none.
-static bool find_flights(Writer *w, const Node *node) {
-  bool changed = node->op == OP_GROUP_MMA && !note_of(w, result(node, 0))->in_flight;
-  if (changed) note_of(w, result(node, 0))->in_flight = true;
-  for (int i = 0; i < node->results.count && (node->op == OP_FOR || node->op == OP_IF); i++) {
-    for (int r = 0; r < node->regions.count; r++)
-      changed |= spread_flight(w, operand(region(node, r)->last, i), result(node, i));
-    if (node->op != OP_FOR) continue;
-    changed |= spread_flight(w, operand(node, 3 + i), result(node, i));
-    changed |= spread_flight(w, result(node, i), argument(region(node, 0), 1 + i));
-  }
-  return changed;
-}
-
 void place_nodes(Writer *w) {
   Nodes nodes = {0};
   number_nodes(w, w->kernel->body, &nodes, &(int){0});
@@ -131,9 +111,5 @@ void place_nodes(Writer *w) {
     // A loop's bounds are read after its variables are assigned.
     for (int j = 0; j < node->operands.count && !note->is_inlined; j++)
       note_use(w, operand(node, j), node, node->op == OP_FOR && j < 3 ? note->end : note->start);
-  }
-  for (bool changed = true; changed;) {
-    changed = false;
-    for (int i = 0; i < nodes.count; i++) changed |= find_flights(w, nodes.items[i]);
   }
 }

@@ -41,14 +41,9 @@ static void write_plain(Writer *w, const Node *node) {
 
 // Assignments that happen at once.
 
-static Words passed_sources(Writer *w, Value *const *values, Value *const *targets, int count) {
+static Words passed_sources(Writer *w, Value *const *values, int count) {
   Words sources = {0};
-  for (int i = 0; i < count; i++) {
-    const char *source = natural_source(w, values[i]);
-    if (note_of(w, targets[i])->in_flight && !note_of(w, values[i])->in_flight)
-      source = FORMAT(w, "%s.warpgroup_mma_init(%s)", imported(w, IMPORT_HOPPER), source);
-    PUSH(w->ctx, sources, source);
-  }
+  for (int i = 0; i < count; i++) PUSH(w->ctx, sources, natural_source(w, values[i]));
   return sources;
 }
 
@@ -92,7 +87,7 @@ static void write_block(Writer *w, const char *header, const Region *body, Value
   w->region = body;
   write_statements(w, body);
   const Values *yielded = &body->last->operands;
-  assign_together(w, targets, passed_sources(w, yielded->items, targets, yielded->count));
+  assign_together(w, targets, passed_sources(w, yielded->items, yielded->count));
   w->region = outer;
   if (routine->text.length == start && strcmp(header, "else:") == 0)
     routine->text.bytes[routine->text.length = before] = 0;
@@ -110,7 +105,7 @@ static void write_if(Writer *w, const Node *node) {
 
 static void start_carrying(Writer *w, const Node *loop, Value *const *initial,
                            Value *const *carried) {
-  Words sources = passed_sources(w, initial, carried, loop->results.count);
+  Words sources = passed_sources(w, initial, loop->results.count);
   for (int i = 0; i < sources.count; i++) hold(w, carried[i], w->nodes[loop->id].start);
   assign_together(w, carried, sources);
 }

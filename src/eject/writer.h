@@ -34,7 +34,6 @@ typedef struct {
   int uses;         // as written: an operand of a view counts once for each use of that
   const Node *user; // if it has one use
   int last_use;     // a position
-  bool in_flight;   // an accumulator that nothing has waited for
   const char *role; // a name for it, if its author gave none
   const LayoutName *wanted;
   Phrase phrase;       // once a variable holds it,

@@ -16,6 +16,7 @@ typedef struct {
 static const Step steps[] = {
     {"assumptions", drop_assumptions, true},
     {"descriptors", assume_plain_descriptors, false},
+    {"flights", check_flights, true},
     {"widening", widen_addresses, true},
     {"host maps", leave_maps_to_launcher, true},
     {"shares", settle_shares, true},   // after the last of a Gluon kernel's premises

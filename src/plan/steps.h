@@ -9,6 +9,8 @@
 void assume_plain_descriptors(Kernel *kernel);
 // Halves the warps of a short kernel that reads little.
 void trim_warps(Kernel *kernel);
+// Fails if a Gluon kernel uses a warpgroup product's result before it has waited for it.
+void check_flights(Kernel *kernel);
 // Makes address arithmetic 64-bit where it might wrap, if the options ask for that.
 void widen_addresses(Kernel *kernel);
 // Turns descriptors that the kernel makes from its arguments alone into derived tensor maps.

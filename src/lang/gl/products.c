@@ -63,39 +63,15 @@ static const Builtin warp_mma_builtins[] = {{"mma_v2(a, b, acc, input_precision=
 const BuiltinTable scalar_dot_table = {GLUON, BUILTINS(scalar_dot_builtins), NULL};
 const BuiltinTable warp_mma_table = {GLUON ".nvidia.ampere", BUILTINS(warp_mma_builtins), NULL};
 
-static Object *accumulator_type(Evaluator *ev, const Call *call) {
-  static const RecordClass type_class = {"warpgroup_mma_accumulator_type", "base_type", NULL, 0};
-  static const char *const fields[] = {"tensor_type"};
-  return record_object(ev, &type_class, fields,
-                       OBJECTS(get_attribute(ev, call->args[0]->items[0], "type")));
-}
-
-static const Builtin accumulator_members[] = {{"type", accumulator_type, 0}};
-
-// An accumulator that may be in flight. It is no tensor, so only a product or the wait can take it.
-static const RecordClass accumulator_class = {"warpgroup_mma_accumulator", "base_value",
-                                              BUILTINS(accumulator_members)};
-
-static Object *in_flight(Evaluator *ev, Object *acc) {
-  static const char *const fields[] = {"handle"};
-  return record_object(ev, &accumulator_class, fields, OBJECTS(acc));
-}
-
-static Object *unwrapped(Object *acc) {
-  return is_record(acc, &accumulator_class) ? acc->items[0] : acc;
-}
-
+// An accumulator in flight is a tensor like any other here: `plan` checks where it goes.
 static Object *warpgroup_mma_init(Evaluator *ev, const Call *call) {
   laid_out_argument(ev, call, 0);
-  return in_flight(ev, call->args[0]);
+  return call->args[0];
 }
 
 // Returns a tuple of the dependencies, safe to use.
 static Object *wait_for_products(Evaluator *ev, int pending, Object *dependencies) {
-  Objects items = {0};
-  for (int i = 0; i < dependencies->count; i++)
-    PUSH(ev->ctx, items, unwrapped(dependencies->items[i]));
-  Object *pattern = tuple_object(ev, items.count, items.items);
+  Object *pattern = tuple_object(ev, dependencies->count, dependencies->items);
   Values values = {0};
   flatten_object(ev, pattern, &values);
   Node *wait = build_node(ev->b, OP_GROUP_WAIT, values.count, values.items);
@@ -168,7 +144,7 @@ static Object *warpgroup_mma(Evaluator *ev, const Call *call) {
   if (warps_at(ev->kernel, ev->b->region) < 4) REJECT(ev, "warpgroup_mma needs at least 4 warps");
   const Value *a = (is_tensor(call->args[A]) ? laid_out_argument : buffer_argument)(ev, call, A);
   const Value *b = buffer_argument(ev, call, B);
-  Object *acc = unwrapped(call->args[ACC]);
+  Object *acc = call->args[ACC];
   if (!is_tensor(acc) || !acc->type->layout || rank_of(acc) != 2)
     reject_argument(ev, call, ACC, "a matrix with an NVMMADistributedLayout");
   check_product_shapes(ev, &a->type->shape, &b->type->shape, shape_of(acc));
@@ -185,7 +161,7 @@ static Object *warpgroup_mma(Evaluator *ev, const Call *call) {
     acc = start_product(ev, call->args[A], call->args[B], acc, use_acc);
     if (!is_async) acc = finish(ev, acc);
   }
-  return is_async ? in_flight(ev, acc) : acc;
+  return acc;
 }
 
 static Object *turn(Evaluator *ev, const Call *call) {

@@ -4,7 +4,8 @@
 
 from __future__ import annotations
 
-from kiln.language._native import Handle, library_names, native
+from kiln.language._native import library_names, native
+from kiln.language.core import block_type, tensor
 
 from ..ampere import async_copy, mma_v2
 from . import cluster, mbarrier, tma
@@ -15,13 +16,9 @@ if TYPE_CHECKING:
 
 __getattr__ = library_names(__name__)
 
-
-class warpgroup_mma_accumulator(Handle):
-    """The result of a product that may still be in flight."""
-
-
-class warpgroup_mma_accumulator_type(Handle):
-    """The `type` of such a result, with its `tensor_type`."""
+# The result of a product that may still be in flight is a tensor too.
+warpgroup_mma_accumulator = tensor
+warpgroup_mma_accumulator_type = block_type
 
 
 @native
