@@ -11,7 +11,7 @@ class KernelFault(TritonError):
     """The simulator caught a kernel misbehaving. The message names the source lines.
 
     `kind` is "out-of-bounds", "misaligned", "race", "missing-fence", "uninitialized", "deadlock",
-    "assert" or "unsupported".
+    "assert", "overflow", "invalid" or "unsupported".
     """
 
     def __init__(self, kind: str, message: str) -> None:

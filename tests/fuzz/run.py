@@ -50,10 +50,8 @@ def product(x, y, n):
 def compiled():
     signature = {"x": "*fp32", "y": "*fp16", "n": "i32"}
     for function in (rows, product):
-        for version in (80, 90):
-            yield kiln.compile(
-                kiln.compiler.ASTSource(function, signature), GPUTarget("cuda", version, 32)
-            )
+        for target in ("cuda", 80, 32), ("cuda", 90, 32), ("hip", "gfx942", 64):
+            yield kiln.compile(kiln.compiler.ASTSource(function, signature), GPUTarget(*target))
 
 
 def source_seeds():
@@ -69,7 +67,8 @@ def signature_seeds():
 
 
 def ptx_seeds():
-    return (kernel.asm["ptx"].encode() for kernel in compiled())
+    """The simulator reads LLVM IR as well."""
+    return (next(iter(kernel.asm.values())).encode() for kernel in compiled())
 
 
 def npy_seeds():

@@ -89,6 +89,14 @@ case(
     "setp.ge.u32 %p0, %t, 96; @%p0 ld.shared.u32 %r0, [%r62]; // here",
 )
 case(
+    "reader that outruns its writer",
+    "race",
+    "setp.ge.u32 %p0, %t, 96; @%p0 st.shared.u32 [smem], 1; // here",
+    "bar.sync 0; // needed",
+    "@%p15 ld.shared.u32 %r0, [smem]; // there",
+    "@%p15 st.global.u32 [%out], %r0;",
+)
+case(
     "write after read",
     "race",
     FILL,

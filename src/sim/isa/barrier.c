@@ -136,6 +136,7 @@ static void decode_block_barrier(Decoder *d) {
   if (sim_terms_left(d) > (in->mode == REDUCE)) sim_source(d, PTX_U32);
   else sim_add_literal(d, 0, 32);
   if (in->mode == REDUCE) sim_source(d, PTX_PRED);
+  in->spans_wave = true;
   in->run = run_barrier;
 }
 

@@ -54,6 +54,7 @@ static _Noreturn void end_report(Worker *worker) {
 static void word_fault(Warp *w, const Instruction *other, SimFaultKind kind, const char *format,
                        va_list arguments) {
   SimFault *fault = begin_report(w->cluster->worker, kind, w->at);
+  w->cluster->worker->faulty_warp = w;
   add_place(fault, w->at);
   add_place(fault, other);
   add_text_list(fault, format, arguments);

@@ -118,6 +118,7 @@ static bool work_protected(Worker *worker, double until) {
     return true;
   }
   if (!worker->has_fault) return false;
+  sim_look_for_race(worker);
   if (worker->fault.kind == SIM_INTERRUPTED) worker->faulty_cluster = 0;
   stop_from(worker->launch, worker->faulty_cluster);
   return false;

@@ -235,6 +235,7 @@ struct Worker {
   SimFault fault;
   bool has_fault, is_caller;
   uint64_t faulty_cluster;
+  Warp *faulty_warp;
   Cluster *resident, *spare, *current;
   SimRange last_range; // the one that served the last access
   double next_poll;
@@ -247,6 +248,9 @@ void sim_free_cluster(Cluster *cluster);
 void sim_block_id(const Launch *launch, uint64_t cluster, int rank, unsigned id[3]);
 // Runs clusters until none is left or the time, if not zero, has come.
 void sim_work(Worker *worker, double until);
+// After a fault: a value may be undefined only because its reader outran its writer. So this runs
+// the other warps a little further, and reports the race instead if they meet one.
+void sim_look_for_race(Worker *worker);
 double sim_now(void);
 // Zeroed memory that lasts as long as `arena`.
 void *sim_allocate(Cluster *cluster, Arena *arena, size_t count, size_t size);

@@ -14,6 +14,7 @@ enum {
   WATCHED_ROUNDS = 16, // in which its state must then repeat
   SUSPICION_PERIOD = 4096,
   HOPELESS_ROUNDS = 1 << 21, // of polling with no change, for a loop that counts its trips
+  ROUNDS_AFTER_FAULT = 64,
   THREADS_PER_MULTIPROCESSOR = 2048,
   BLOCKS_PER_MULTIPROCESSOR = 32,
   SHARED_PER_MULTIPROCESSOR = 228 * 1024,
@@ -95,6 +96,22 @@ static Turn run_cluster(Cluster *cluster) {
       return TURN_YIELDED;
   }
   return TURN_ENDED;
+}
+
+static bool others_meet_a_fault(Worker *worker) {
+  Warp *w = worker->faulty_warp;
+  w->strand_count = 0;
+  if (worker->launch->module->has_waves) w->block->warps[w->index ^ 1].strand_count = 0;
+  if (setjmp(worker->on_fault)) return true;
+  for (int i = 0; i < ROUNDS_AFTER_FAULT; i++) run_round(worker->current);
+  return false;
+}
+
+void sim_look_for_race(Worker *worker) {
+  if (worker->fault.kind != SIM_UNINITIALIZED) return;
+  SimFault first = worker->fault;
+  while (others_meet_a_fault(worker) && worker->fault.kind == SIM_UNINITIALIZED) continue;
+  if (worker->fault.kind != SIM_RACE) worker->fault = first;
 }
 
 static int resident_limit(const Launch *launch) {

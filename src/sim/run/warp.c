@@ -101,7 +101,7 @@ void sim_run_wave(Warp halves[2]) {
   const Instruction *code = halves->cluster->launch->module->code.items;
   int loops_left = LOOPS_PER_TURN;
   halves[0].polled = halves[1].polled = false;
-  for (uint32_t resting = 0; !resting && (halves[0].live || halves[1].live);) {
+  for (uint32_t resting = 0; !resting && halves[0].strand_count + halves[1].strand_count;) {
     int pc = next_strand(halves, -1, next_strand(halves + 1, -1, INT_MAX));
     int meeting = next_strand(halves, pc, next_strand(halves + 1, pc, code[pc].next_joint));
     for (Warp *w = halves; w < halves + 2; w++) {
