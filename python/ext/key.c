@@ -63,6 +63,16 @@ static bool add_constant_sequence(Key *key, PyObject *sequence) {
   return ok && add_text(key, ")");
 }
 
+// Most are the names of options, which are short enough to go in as text.
+static bool add_string(Key *key, PyObject *string) {
+  Py_ssize_t size;
+  const char *text = PyUnicode_AsUTF8AndSize(string, &size);
+  if (!text) PyErr_Clear(); // a lone surrogate
+  if (!text || size > UINT8_MAX) return add_text(key, "=S") && add_object(key, string);
+  uint8_t head[] = {'=', 's', (uint8_t)size};
+  return add_bytes(key, head, sizeof head) && add_bytes(key, text, (size_t)size);
+}
+
 // Numbers go in as bits, since Python holds 1, 1.0 and True equal, and 0.0 and -0.0 too.
 bool add_constant_to_key(Key *key, PyObject *value) {
   if (PyLong_CheckExact(value)) {
@@ -77,7 +87,7 @@ bool add_constant_to_key(Key *key, PyObject *value) {
     double real = PyFloat_AsDouble(value);
     return add_text(key, "=r") && add_bytes(key, &real, sizeof real);
   }
-  if (PyUnicode_CheckExact(value)) return add_text(key, "=s") && add_object(key, value);
+  if (PyUnicode_CheckExact(value)) return add_string(key, value);
   if (PyTuple_Check(value) || PyList_Check(value))
     return add_text(key, "=") && add_constant_sequence(key, value);
   return add_text(key, "=o") &&

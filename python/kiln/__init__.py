@@ -1,7 +1,8 @@
 """Kiln compiles tile kernels for GPUs. This package has the interface of `triton`."""
 
 # ruff: noqa: I001
-# `runtime` must come before `compiler`, which imports a part of it.
+# `runtime` must come before `compiler`, which imports a part of it. What is imported here keeps to
+# the standard library's built-in modules, such as `_collections`: the others take longer than Kiln.
 
 from __future__ import annotations
 

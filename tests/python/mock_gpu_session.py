@@ -1,8 +1,11 @@
 """Launches on three mock GPUs. test_mock_gpu.py runs this with the mock as libcuda.so.1."""
 
+import copy
 import ctypes
 import gc
+import os
 import sys
+import tempfile
 import types
 
 import kiln
@@ -134,6 +137,17 @@ def check_autotuning():
     assert [time[0] < np.inf for time in tuned.configs_timings.values()] == [True, True, False]
 
 
+def check_a_worker_does_the_assembling():
+    source = kiln.compiler.ASTSource(increment, {"x": "*fp32"}, {"N": 16})
+    with tempfile.TemporaryDirectory() as workers, tempfile.TemporaryDirectory() as parents:
+        with kiln.knobs.cache.scope():
+            kiln.knobs.cache.dir = workers
+            kernel = copy.deepcopy(kiln.compile(source), {id(increment): increment})
+            kiln.knobs.cache.dir = parents
+            kernel[(1,)](x := GpuArray(np.zeros(16, np.float32)), 16)
+        assert (x.host == 1).all() and os.listdir(workers) and not os.listdir(parents)
+
+
 def check_code_outlives_its_function():
     kiln.jit(increment.fn)[(1,)](GpuArray(np.zeros(64, np.float32)), 64)
     loaded = observed.live_objects
@@ -169,5 +183,6 @@ if __name__ == "__main__":
     check_the_simulator_takes_arrays_from_the_gpu()
     check_descriptors()
     check_autotuning()
+    check_a_worker_does_the_assembling()
     check_code_outlives_its_function()
     check_torchs_device_and_stream()

@@ -80,6 +80,7 @@ def test_importing_loads_nothing_heavy():
     loaded = set(python("-S", "-c", code).stdout.split())
     assert "kiln.language" in loaded
     assert not loaded & {
+        "collections",
         "typing",
         "inspect",
         "re",

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import namedtuple
-from collections.abc import Mapping
+from _collections_abc import Mapping
 from time import perf_counter
 from types import SimpleNamespace
 
 from .. import _kiln, knobs
 from ..backends.compiler import GPUTarget
-from ..backends.nvidia.compiler import EJECT, KEEP_IR, KEEP_REPORT, OPTION_DEFAULTS, CUDABackend
+from ..backends.nvidia.compiler import EJECT, KEEP_IR, KEEP_REPORT, CUDABackend
 from ..runtime.driver import driver
 from ..runtime.errors import PTXASError
 from .errors import CompilationError
@@ -24,11 +23,6 @@ if TYPE_CHECKING:
     from ..backends.nvidia.compiler import CUDAOptions
 
 __all__ = ["ASTSource", "CompiledKernel", "GPUTarget", "LazyDict", "compile", "make_backend"]
-
-_FACTS = (
-    "name target backend_name warp_size threads shared global_scratch_size global_scratch_align"
-)
-KernelMetadata = namedtuple("KernelMetadata", [*_FACTS.split(), *OPTION_DEFAULTS])  # type: ignore[misc]
 
 
 def max_shared_mem(device: int) -> int:
@@ -174,12 +168,18 @@ class _Assembly:
         self.image = image
         self.options = options
         self.resources: tuple[int, int] | None = None
+        self.cache_dir: str | None = None  # that has the binary; a worker's may not be its parent's
+
+    def toolchain(self) -> tuple[str | None, str | None, str, str | None]:
+        assembler, search_path, cache_dir, arguments = self.options.toolchain()
+        return assembler, search_path, self.cache_dir or cache_dir, arguments
 
     def finish(self) -> tuple[int, int]:
         """Leaves the binary in the disk cache. Returns a thread's registers and spilled bytes."""
         if self.resources is None:
             try:
-                self.resources = _kiln.assemble(self.image, self.options.toolchain())[1:]
+                self.resources = _kiln.assemble(self.image, self.toolchain())[1:]
+                self.cache_dir = knobs.cache.dir
             except PTXASError:  # loading reports it, or has the driver compile the PTX
                 return 0, 0
         return self.resources
@@ -209,6 +209,8 @@ class CompiledKernel:
         options: CUDAOptions,
         is_exported: bool = False,
     ) -> None:
+        from ._metadata import KernelMetadata
+
         shown = _kiln.unchecked(image) if is_exported else image
         facts = _kiln.describe(shown)
         self.src = src
@@ -239,7 +241,7 @@ class CompiledKernel:
     def inspect(self, path: str | PathLike[str] | None = None) -> str:
         """Returns an HTML page that shows the kernel's inside, and writes it to `path`."""
         image = self.asm.translate_again(KEEP_REPORT)
-        page = _kiln.inspect(image, self._assembly.options.toolchain())
+        page = _kiln.inspect(image, self._assembly.toolchain())
         if path is not None:
             with open(path, "w", encoding="utf-8") as file:
                 file.write(page)
@@ -256,7 +258,7 @@ class CompiledKernel:
         self.module = _kiln.load(
             driver.active.open(driver.active.get_current_device()),
             self.image,
-            self._assembly.options.toolchain(),
+            self._assembly.toolchain(),
             self._presences,
             self.metadata.launch_cooperative_grid,
             self.metadata.launch_pdl,

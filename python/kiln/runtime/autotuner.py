@@ -36,8 +36,6 @@ class Config:
     `pre_hook` is called with a dict of all arguments before each launch that uses this one.
     """
 
-    _OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override")
-
     def __init__(
         self,
         kwargs: Named,
@@ -62,13 +60,22 @@ class Config:
 
     def all_kwargs(self) -> Named:
         merged = dict(self.kwargs)
-        for name in self._OPTIONS:
-            if (value := getattr(self, name)) is not None:
-                merged[name] = value
+        # Written out, since every launch of a tuned kernel comes here.
+        if self.num_warps is not None:
+            merged["num_warps"] = self.num_warps
+        if self.num_ctas is not None:
+            merged["num_ctas"] = self.num_ctas
+        if self.num_stages is not None:
+            merged["num_stages"] = self.num_stages
+        if self.maxnreg is not None:
+            merged["maxnreg"] = self.maxnreg
+        if self.ir_override is not None:
+            merged["ir_override"] = self.ir_override
         return merged
 
     def __str__(self) -> str:
-        shown = self.kwargs | {name: getattr(self, name) for name in self._OPTIONS[:4]}
+        options = ("num_warps", "num_ctas", "num_stages", "maxnreg")
+        shown = self.kwargs | {name: getattr(self, name) for name in options}
         return ", ".join(f"{name}: {value}" for name, value in shown.items())
 
     def __eq__(self, other: object) -> bool:

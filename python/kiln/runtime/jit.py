@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from _collections import defaultdict
 from _functools import partial
-from collections import defaultdict
 from types import MethodType
 
 from .. import _kiln, knobs
