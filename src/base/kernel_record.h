@@ -35,6 +35,7 @@ typedef struct {
 // number terms of the kernel's formula, whose greatest values count; strides are in elements.
 typedef struct {
   bool is_present;
+  bool follows_write; // a program may write before it reads the window, so the two must be apart
   int extent[MAX_MAP_RANK], stride[MAX_MAP_RANK];
 } Window;
 

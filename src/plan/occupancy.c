@@ -60,21 +60,43 @@ static Occupancy arrange(const Kernel *kernel, int blocks, int demand) {
   return o;
 }
 
-Occupancy choose_occupancy(Kernel *kernel, int shared_bytes) {
+bool may_copy_in_producer(const Kernel *kernel) {
+  return chip_has(kernel->chip, FEATURE_WARPGROUP_MMA | FEATURE_REGISTER_SPLIT) &&
+         kernel->options.warps == 2 * GROUP_WARPS && !kernel->options.max_registers;
+}
+
+// Such a producer holds an address for each copy. It only serves a block that is alone anyway.
+static Occupancy arrange_copying(const Kernel *kernel, const Needs *needs, int demand) {
+  const Chip *chip = kernel->chip;
+  int warps = kernel->options.warps, groups = warps / GROUP_WARPS;
+  int resting = registers_for_warps(chip, warps + GROUP_WARPS);
+  int producer = round_up(ROOMY_PRODUCER + 2 * needs->thread_copies, REGISTER_UNIT);
+  int spare = whole_units((resting * (groups + 1) - producer) / groups) - demand;
+  bool is_alone =
+      demand > registers_for_warps(chip, 2 * warps) || needs->wanted_bytes > chip->shared_bytes / 2;
+  return (Occupancy){demand && is_alone && spare >= 0 && producer < resting, chip->shared_bytes,
+                     resting, producer, spare};
+}
+
+Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {
   int demand = chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) ? register_demand(kernel) : 0;
+  if (needs->thread_copies) return arrange_copying(kernel, needs, demand);
   bool is_free_to_choose = demand && !kernel->options.max_registers;
   for (int blocks = is_free_to_choose ? MOST_BLOCKS : 1; blocks > 1; blocks--) {
     Occupancy o = arrange(kernel, blocks, demand);
-    if (o.spare_registers >= 0 && o.shared_bytes >= shared_bytes) return o;
+    bool is_second_group = (blocks - 1) * kernel->options.warps <= GROUP_WARPS;
+    if (o.spare_registers >= 0 &&
+        o.shared_bytes >= (is_second_group ? needs->least_bytes : needs->wanted_bytes))
+      return o;
   }
   Occupancy alone = arrange(kernel, 1, demand);
   if (is_free_to_choose) return alone;
   // Registers are the author's or the assembler's affair, and so is the number of blocks.
   alone.launch_registers = alone.spare_registers = 0;
-  if (shared_bytes <= kernel->chip->shared_bytes / 2) {
+  if (needs->wanted_bytes <= kernel->chip->shared_bytes / 2) {
     alone.blocks = (kernel->chip->shared_bytes + RESERVED_SHARED_BYTES) /
-                   (shared_bytes + RESERVED_SHARED_BYTES);
-    alone.shared_bytes = shared_bytes;
+                   (needs->wanted_bytes + RESERVED_SHARED_BYTES);
+    alone.shared_bytes = needs->wanted_bytes;
   }
   return alone;
 }

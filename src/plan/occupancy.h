@@ -15,7 +15,14 @@ typedef struct {
   int spare_registers;    // that a consumer has beyond its estimated demand
 } Occupancy;
 
-// For a block that needs at least this much shared memory.
-Occupancy choose_occupancy(Kernel *kernel, int shared_bytes);
+typedef struct {
+  int wanted_bytes, least_bytes; // of shared memory
+  int thread_copies;             // that each of the producer's threads makes in one trip
+} Needs;
+
+// Could a producer whose threads copy pay for its registers?
+bool may_copy_in_producer(const Kernel *kernel);
+// Gives no blocks if it does not.
+Occupancy choose_occupancy(Kernel *kernel, const Needs *needs);
 
 #endif

@@ -23,7 +23,7 @@ static const Step steps[] = {
     {"offsets", carry_offsets, false}, // leaves addresses free of any layout
     {"accumulators", fuse_accumulators, false},
     {"clean-up", clean_up, false},
-    {"warps", trim_warps, false},
+    {"warps", choose_warps, false},
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},
     {"bases", assume_near_bases, false},

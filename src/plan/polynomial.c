@@ -169,6 +169,25 @@ static Polynomial expand_remainder(Walk *w, Node *node, const Axes *axes) {
   return coordinates;
 }
 
+Value *build_margin(Kernel *kernel, Node *compare) {
+  Builder b = builder_before(kernel, compare);
+  Value *margin = build_binary(&b, OP_SUB, operand(compare, 1), operand(compare, 0));
+  return build_binary(&b, OP_SUB, margin, build_number(&b, margin->type, compare->op == OP_LT));
+}
+
+// An index that is clamped at the end of a tensor is the index itself, if it never gets there.
+static Polynomial expand_clamp(Walk *w, Node *node, const Axes *axes) {
+  Expansion *e = w->expansion;
+  Node *compare = node->op == OP_MIN ? node : operand(node, 0)->node;
+  if (!compare || (compare != node && compare->op != OP_LT && compare->op != OP_LE)) return FAILED;
+  Value *index = operand(compare, 0), *limit = operand(compare, 1);
+  bool is_uniform = made_by(limit, OP_CONST) ||
+                    (made_by(limit, OP_BROADCAST) && !is_tile(operand(limit->node, 0)));
+  if (!is_uniform || is_float(index->type)) return FAILED;
+  PUSH(e->kernel->ctx, e->natural, build_margin(e->kernel, compare));
+  return expand(w, operand(node, node->op == OP_SELECT), axes);
+}
+
 static Polynomial expand_node(Walk *w, Value *value, const Axes *axes) {
   const Node *node = value->node;
   Axes moved;
@@ -184,6 +203,10 @@ static Polynomial expand_node(Walk *w, Value *value, const Axes *axes) {
   case OP_SUB:
   case OP_MUL:
   case OP_OFFSET: return expand_arithmetic(w, node, axes);
+  case OP_SELECT:
+  case OP_MIN:
+    if (is_tile(value)) return expand_clamp(w, value->node, axes);
+    break;
   case OP_REM:
     if (is_tile(value)) return expand_remainder(w, value->node, axes);
     break;

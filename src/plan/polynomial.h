@@ -28,7 +28,7 @@ typedef struct {
   Map trips;      // each loop's counter; loop state is expanded in terms of it
   Value *base;    // of the pointers expanded last
   Values widened; // integers that were extended or compared: none of them may wrap
-  Values natural; // scalars that must not be negative
+  Values natural; // integers that must not be negative
 } Expansion;
 
 // Dimension d of the tile runs along coordinate `dim[d]`.
@@ -40,6 +40,9 @@ typedef struct {
 Polynomial expand_tile(Expansion *e, Value *tile, const Axes *axes);
 // For an op that only moves elements, the axes of its operand. False if dimensions are regrouped.
 bool operand_axes(const Node *node, const Axes *axes, Axes *moved);
+
+// By how much the first operand of a LT, LE or MIN could grow, and still be the lesser.
+Value *build_margin(Kernel *kernel, Node *compare);
 
 void add_monomial(Polynomial *sum, Monomial term);
 // sum += sign * x * y

@@ -135,9 +135,8 @@ static void build_pipeline(Prefetch *p, bool overlaps) {
 }
 
 static void prefetch_loop(Kernel *kernel, Node *loop) {
-  Prefetch p = {.kernel = kernel,
-                .loop = loop,
-                .streams = find_streams(kernel, region(loop, 0), OP_COPY_ASYNC)};
+  Prefetch p = {
+      .kernel = kernel, .loop = loop, .streams = find_streams(kernel, region(loop, 0), BY_THREADS)};
   if (!p.streams.count) return;
   int64_t stage_bytes = 0;
   for (int i = 0; i < p.streams.count; i++)

@@ -1,4 +1,4 @@
-// rings.h: groups the copy engine's loads for a producer, and gives each group a ring of buffers.
+// rings.h: groups loads for a producer, and gives each group a ring of buffers.
 #ifndef KILN_PLAN_RINGS_H
 #define KILN_PLAN_RINGS_H
 
@@ -11,12 +11,13 @@ typedef struct {
   Streams pattern;
   int depth;
   int wanted_depth; // 1 unless it serves an innermost loop
+  int least_depth;  // at which a load is always under way
   bool repeats;     // it serves some loop
   Values buffers;
   Value *full, *empty;
 } Ring;
 
-// Streams of one region that are finished with at the same point, and so share barriers.
+// Streams of one region that share barriers, since they are finished with at about the same point.
 typedef struct {
   Streams streams;
   int ring;
@@ -26,17 +27,27 @@ typedef struct {
 typedef struct {
   LIST(Channel) channels; // a region's come before those of the regions inside it
   LIST(Ring) rings;
-  Node *loop; // the first that has a channel of its own; NULL if none has
+  Node *loop;        // the first that has a channel of its own; NULL if none has
+  int thread_copies; // the most that each of the producer's threads makes in one trip
 } Supply;
+
+#define EACH_CHANNEL(c, supply)                                                                    \
+  for (const Channel *c = (supply)->channels.items;                                                \
+       (c) < (supply)->channels.items + (supply)->channels.count; (c)++)
+
+// Which loads a producer takes, from the most to the fewest.
+typedef enum { REACH_THREAD_COPIES, REACH_ENGINE_COPIES, REACH_ENGINE_LOOPS } Reach;
+
+enum { COPYING_WARPS = 4 }; // of a producer whose threads copy
 
 static inline Region *channel_region(const Channel *channel) {
   return channel->streams.items[0].copy->parent;
 }
 
-// The loads in the bodies of loops, or all that a producer could make.
-Supply find_supply(Kernel *kernel, bool loops_only);
-// What the rings need at their wanted depths, beyond the streams' own buffers that they replace.
-int wanted_ring_bytes(const Supply *supply);
+Supply find_supply(Kernel *kernel, Reach reach);
+// What the rings need at their wanted or least depths, beyond the streams' own buffers that they
+// replace.
+int ring_bytes(const Supply *supply, bool as_wanted);
 // Deepens the rings as far as so many more bytes allow. False if a loop would not get two stages.
 bool size_rings(Supply *supply, int bytes);
 

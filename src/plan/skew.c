@@ -149,7 +149,7 @@ static Node *first_product(const Skew *s) {
 // A warpgroup that holds the turn must never wait for the other, so nothing in it may need a
 // barrier.
 static bool can_take_turns(const Skew *s) {
-  if (s->store) return false;
+  if (s->store || find_streams(s->kernel, region(s->loop, 0), BY_THREADS).count) return false;
   for (const Node *node = first_product(s); node != s->first_wait; node = node->next) {
     bool is_plain = node->op == OP_GROUP_MMA || node->op == OP_MBARRIER_WAIT ||
                     !node->operands.count || has_trait(node, ELEMENTWISE | REARRANGES | VIEW);
@@ -160,12 +160,6 @@ static bool can_take_turns(const Skew *s) {
         return false;
   }
   return true;
-}
-
-static void take_turns(const Skew *s) {
-  build_turn(builder_before(s->kernel, s->loop), TURNS_OPEN);
-  build_turn(builder_before(s->kernel, first_product(s)), TURN_TAKE);
-  build_turn(builder_after(s->kernel, s->loop), TURNS_CLOSE);
 }
 
 // Each arm waits for the trip's first product itself, since only one has a later group to leave.
@@ -199,7 +193,13 @@ static void skew_loop(Skew *s) {
   for (int i = 0; i < s->releases.count; i++)
     carry(s, &inside, &after, operand(s->releases.items[i], 0));
   body->last->operands.items[slot] = operand(s->product, SUMS);
-  if (s->product->previous->op == OP_MBARRIER_WAIT) move_node(&end, s->product->previous);
+  Node *arrival = s->product;
+  while (arrival->previous->op == OP_MBARRIER_WAIT || arrival->previous->op == OP_PROXY_FENCE)
+    arrival = arrival->previous;
+  for (Node *next; arrival != s->product; arrival = next) {
+    next = arrival->next;
+    move_node(&end, arrival);
+  }
   Node *each_trip = build_node(&end, OP_GROUP_WAIT, 0, NULL);
   Node *at_end = build_node(&after, OP_GROUP_WAIT, 0, NULL);
   wait_in_arms(s, finish_product(s, s->first_wait, each_trip, &s->inside, s->state, has_begun));
@@ -224,12 +224,17 @@ void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy)
     if ((is_tile(left) ? tile_registers(left->type) : 0) <= occupancy->spare_registers)
       PUSH(kernel->ctx, skews, s);
   }
+  bool has_turns = false;
   for (Skew *s = skews.items; s < skews.items + skews.count; s++) {
     s->has_turns = occupancy->blocks == 1 && consumer->warps == TWO_GROUPS && can_take_turns(s);
     skew_loop(s);
-    if (s->has_turns) take_turns(s);
+    if (s->has_turns) build_turn(builder_before(kernel, first_product(s)), TURN_TAKE);
+    has_turns |= s->has_turns;
     add_remark(kernel, s->product->at,
                s->has_turns ? "runs beside the next trip's work, and the warpgroups take turns"
                             : "runs beside the next trip's work");
   }
+  if (!has_turns) return;
+  build_turn(builder_before(kernel, consumer->first), TURNS_OPEN);
+  build_turn(builder_before(kernel, consumer->last), TURNS_CLOSE);
 }

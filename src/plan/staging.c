@@ -159,6 +159,12 @@ static void stage_load(const Loads *l, Node *load) {
 
 typedef LIST(Node *) Nodes;
 
+// Beside the copy engine's rings, a ring for so little would be the loop's only need for a barrier.
+static bool suits_registers(const Node *load) {
+  enum { FEW_BYTES = 512 };
+  return shape_elements(&result(load, 0)->type->shape) * accessed_bytes(load) <= FEW_BYTES;
+}
+
 // Reads ahead what feeds a dot; and every load, where the author gave the loop its own stages.
 static void choose_loads(const Loads *l, const Node *loop, Nodes *chosen) {
   Context *ctx = l->kernel->ctx;
@@ -166,9 +172,13 @@ static void choose_loads(const Loads *l, const Node *loop, Nodes *chosen) {
   add_to_footprint(ctx, &footprint, loop);
   Slice addresses = slice_of_body(ctx, loop);
   int first = chosen->count;
+  bool has_engine = false;
+  for (const Node *node = region(loop, 0)->first; node; node = node->next)
+    has_engine |= node->op == OP_DESCRIPTOR_LOAD;
   for (Node *load = region(loop, 0)->first; load; load = load->next) {
     if (load->op != OP_LOAD || !is_tile_access(load)) continue;
     if (!loop->attributes.number && !l->feeds_dot[result(load, 0)->id]) continue;
+    if (has_engine && !may_copy_in_producer(l->kernel) && suits_registers(load)) continue;
     const char *obstacle = why_not_staged(l, load, &footprint);
     if (obstacle) {
       add_remark(l->kernel, load->at, format_string(ctx, "not read ahead: %s", obstacle));

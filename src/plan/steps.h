@@ -7,8 +7,8 @@
 
 // Makes it a premise that descriptors without tensor maps allow wide accesses.
 void assume_plain_descriptors(Kernel *kernel);
-// Halves the warps of a short kernel that reads little.
-void trim_warps(Kernel *kernel);
+// Changes the default number of warps where another is plainly better.
+void choose_warps(Kernel *kernel);
 // Fails if a Gluon kernel uses a warpgroup product's result before it has waited for it.
 void check_flights(Kernel *kernel);
 // Makes address arithmetic 64-bit where it might wrap, if the options ask for that.
@@ -47,7 +47,7 @@ void order_global_accesses(Kernel *kernel);
 void load_a_trip_early(Kernel *kernel);
 // Waits for each warpgroup product as late as possible.
 void delay_waits(Kernel *kernel);
-// Moves the copy engine's loads in loops to warps of their own.
+// Moves the loads that fill rings to warps of their own.
 void split_producer(Kernel *kernel);
 // Part of that: puts the kernel in a loop over the programs, for as many blocks as run at once. The
 // second gives false, and spoils the kernel, if the launcher could not check its premises.

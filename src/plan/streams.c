@@ -36,12 +36,13 @@ static bool is_incomplete(const Node *node) {
          (node->attributes.flags & FLAG_PLANNED) && made_by(destination(node), OP_ALLOCATE);
 }
 
-// Until the producer is split off, each wait is for one chain of products, and stands in their
-// region.
+// The wait that ends the product's chain; the end of the region if that is less direct.
 static Node *wait_for(Node *product) {
   Node *node = product->next;
-  for (; node->op != OP_GROUP_WAIT || operand(node, 0) != result(product, 0); node = node->next)
+  for (; node->next; node = node->next) {
+    if (node->op == OP_GROUP_WAIT && operand(node, 0) == result(product, 0)) break;
     if (node->op == OP_GROUP_MMA && operand(node, 2) == result(product, 0)) product = node;
+  }
   return node;
 }
 
@@ -50,16 +51,16 @@ static void add_reader(Context *ctx, Stream *stream, Node *reader) {
   Node *outer = reader;
   while (outer->parent != stream->copy->parent) outer = outer->parent->owner;
   if (!stream->first_reader) stream->first_reader = outer;
-  if (outer->op == OP_GROUP_MMA && stream->copy->op == OP_TMA_LOAD) outer = wait_for(outer);
+  if (outer->op == OP_GROUP_MMA) outer = wait_for(outer);
   for (const Node *node = stream->last_reader; node; node = node->previous)
     if (node == outer) return;
   stream->last_reader = outer;
 }
 
-Streams find_streams(Kernel *kernel, Region *within, Op op) {
+Streams find_streams(Kernel *kernel, Region *within, unsigned copiers) {
   Streams streams = {0};
   for (Node *node = within->first; node; node = node->next)
-    if (node->op == op && is_incomplete(node))
+    if (is_incomplete(node) && copiers & (node->op == OP_TMA_LOAD ? BY_ENGINE : BY_THREADS))
       PUSH(kernel->ctx, streams, (Stream){.copy = node, .buffer = destination(node)});
   if (!streams.count) return streams;
   Map by_buffer = {0};

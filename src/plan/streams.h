@@ -24,8 +24,10 @@ typedef LIST(Stream) Streams;
 int matrix_swizzle(const Type *tile, int fast_dim);
 const Type *staging_type(Kernel *kernel, const Type *tile, int fast_dim);
 
-// The incomplete streams whose copies are `op` and stand directly in the region.
-Streams find_streams(Kernel *kernel, Region *within, Op op);
+typedef enum { BY_ENGINE = 1, BY_THREADS = 2 } Copier;
+
+// The incomplete streams whose copies are made by such Copiers, and stand directly in the region.
+Streams find_streams(Kernel *kernel, Region *within, unsigned copiers);
 bool is_read_by(const Stream *stream, Op op);
 // Allocates `depth` buffers like the stream's.
 Value *build_ring(Builder *b, const Stream *stream, int depth);

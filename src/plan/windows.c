@@ -64,12 +64,17 @@ static bool is_aligned(const Finder *f, const Box *box, const Polynomial *p) {
 }
 
 // coordinate + varying < fixed
-static bool read_bound(Finder *f, Box *box, const Node *compare, const Axes *axes) {
+static bool read_bound(Finder *f, Box *box, Node *compare, const Axes *axes) {
   Polynomial gap = expand_tile(&f->expansion, operand(compare, 0), axes);
   Polynomial limit = expand_tile(&f->expansion, operand(compare, 1), axes);
   add_product(&gap, -1, &limit, &MONOMIAL_ONE);
   if (compare->op == OP_LE) add_monomial(&gap, (Monomial){.coefficient = -1, .dim = NO_DIM});
   for (int i = 0; i < 2; i++) PUSH(f->kernel->ctx, f->expansion.widened, operand(compare, i));
+  for (int i = 0; i < gap.count; i++) {
+    if (gap.term[i].dim == NO_DIM || gap.term[i].coefficient > 0) continue;
+    PUSH(f->kernel->ctx, f->expansion.natural, build_margin(f->kernel, compare));
+    return true; // a lower bound, which the launcher can tell that no program is below
+  }
   Axis found = {.is_masked = true}, *axis = NULL;
   for (const Monomial *term = gap.term; term < gap.term + gap.count; term++) {
     Monomial fixed, varying;
@@ -87,7 +92,7 @@ static bool read_bound(Finder *f, Box *box, const Node *compare, const Axes *axe
 }
 
 static bool read_mask(Finder *f, Box *box, const Value *mask, const Axes *axes) {
-  const Node *node = mask->node;
+  Node *node = mask->node;
   Axes moved;
   if (!node) return false;
   if (node->op == OP_CONST) return node->attributes.number;
@@ -186,6 +191,18 @@ static bool find_box(Finder *f, Node *load, Box *box) {
   return box->base->region == f->kernel->body && is_checkable(f, box);
 }
 
+static bool may_follow_write(const Kernel *kernel, const Node *load) {
+  for (const Node *outer = load->parent->owner; outer; outer = outer->parent->owner)
+    if (outer->op != OP_IF) load = outer;
+  bool is_passed = false;
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (is_passed && !is_inside(node->parent, load)) break;
+    if (has_trait(node, WRITES_GLOBAL)) return true;
+    is_passed |= node == load;
+  }
+  return false;
+}
+
 // The tensor map's parameter, and the box's coordinates in it.
 static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
   Kernel *kernel = f->kernel;
@@ -196,6 +213,7 @@ static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
   parameter->kind = PARAMETER_TENSOR_MAP;
   parameter->element = result(box->load, 0)->type->element;
   parameter->window.is_present = true;
+  parameter->window.follows_write = may_follow_write(kernel, box->load);
   for (int i = 0; i < box->widened.count; i++)
     assume_at_least(&f->premises, box->widened.items[i], INT64_MIN);
   for (int i = 0; i < box->natural.count; i++)

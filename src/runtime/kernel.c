@@ -84,11 +84,14 @@ static void put_guard(ByteWriter *out, const KilnKernel *k, const Guard *guard) 
     put_wide(out, t->limits.low);
     put_wide(out, t->limits.high);
   }
-  for (int i = 0; i < k->parameter_count; i++)
-    for (int dim = 0; k->parameters[i].is_derived && dim < k->parameters[i].map.rank; dim++) {
+  for (int i = 0; i < k->parameter_count; i++) {
+    if (!k->parameters[i].is_derived) continue;
+    stow_number(out, guard->windows[i].follows_write);
+    for (int dim = 0; dim < k->parameters[i].map.rank; dim++) {
       stow_number(out, guard->windows[i].extent[dim]);
       stow_number(out, guard->windows[i].stride[dim]);
     }
+  }
 }
 
 static int take_between(ByteReader *in, int least, int most) {
@@ -172,11 +175,14 @@ static KilnError *take_guard(ByteReader *in, const KilnKernel *k, Guard *guard) 
     t->limits.low = take_wide(in);
     t->limits.high = take_wide(in);
   }
-  for (int i = 0; i < k->parameter_count; i++)
-    for (int dim = 0; k->parameters[i].is_derived && dim < k->parameters[i].map.rank; dim++) {
+  for (int i = 0; i < k->parameter_count; i++) {
+    if (!k->parameters[i].is_derived) continue;
+    windows[i].follows_write = take_between(in, 0, 1);
+    for (int dim = 0; dim < k->parameters[i].map.rank; dim++) {
       windows[i].extent[dim] = take_between(in, 0, count - 1);
       windows[i].stride[dim] = take_between(in, 0, count - 1);
     }
+  }
   if (!formula_is_valid(terms, count, FIRST_PARAMETER_INPUT + k->parameter_count))
     in->failed = true;
   return NULL;

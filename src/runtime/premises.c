@@ -74,8 +74,8 @@ static bool encode_window(const KilnFunction *function, const KilnArgument *argu
     view.shape[dim] = values[window->extent[dim]].high;
     view.strides[dim] = values[window->stride[dim]].high;
   }
-  if (!view.base ||
-      is_written_inside(function->kernel, arguments, &view, scalar_bytes((Scalar)p->element)))
+  if (!view.base || (window->follows_write && is_written_inside(function->kernel, arguments, &view,
+                                                                scalar_bytes((Scalar)p->element))))
     return false;
   KilnError *refusal =
       encode_descriptor((Device *)function->device, p->name, p->element, &p->map, &view, map);

@@ -37,6 +37,8 @@ def product(
     c += row[:, None] * n + col[None, :]
     if STYLE == "wrapped":
         row, col = row % m, col % n
+    if STYLE == "clamped":
+        row, col = tl.where(row < m, row, 0), tl.minimum(col, n - 1)
     a += row[:, None] * a_m + depth[None, :] * a_k
     b += depth[:, None] * b_k + col[None, :] * b_n
     acc = tl.zeros((BM, BN), c.dtype.element_ty)
@@ -76,7 +78,7 @@ def test_a_tiled_product(seed, monkeypatch):
     b = small_integers(rng, (k, n), dtype, rng.random() < 0.5)
     c = np.full((m, n), 99, {np.int8: np.int32, np.float64: np.float64}.get(dtype, np.float32))
     strides = [stride // x.itemsize for x in (a, b) for stride in x.strides]
-    style = rng.choice(["plain", "plain", "added", "computed", "wrapped"])
+    style = rng.choice(["plain", "plain", "added", "computed", "wrapped", "clamped"])
     options = {"num_warps": rng.choice([1, 2, 4, 4, 4, 8, 8]), "num_stages": rng.randint(1, 4)}
     grid = (kiln.cdiv(m, bm), kiln.cdiv(n, bn))
     product[grid](a, b, c, m, n, k, *strides, bm, bn, bk, style, **options)

@@ -135,3 +135,46 @@ def test_what_follows_a_loop_in_a_branch_keeps_its_values(live):
     assert "st.global.b32" not in kernel.asm["ptx"]
     np.testing.assert_array_equal(out[8:], 1 + live * (a @ b))
     np.testing.assert_array_equal(out[:8], 1)
+
+
+@pytest.mark.parametrize("trips", [(0, 3), (5, 1), (2, 0)])
+def test_a_producers_threads_gather_rows_for_loops_that_take_turns(trips):
+    @kiln.jit(do_not_specialize=["first", "second"])
+    def gathered(q, k, rows, bias, out, first, second):
+        m, n, d = tl.arange(0, 128), tl.arange(0, 64), tl.arange(0, 256)
+        query = tl.load(q + tl.load(rows + m)[:, None] * 256 + d)
+        acc = tl.zeros((128, 256), tl.float32)
+        for part in tl.static_range(2):
+            for trip in range(first * part, first + second * part):
+                key = tl.load(k + tl.load(rows + trip * 64 + n)[:, None] * 256 + d)
+                score = tl.dot(query, key.T) + tl.load(bias + trip * 64 + n)
+                acc = tl.dot(tl.clamp(score, -2, 2).to(tl.float16), key, acc)
+        tl.store(out + m[:, None] * 256 + d, acc)
+
+    q, k, bias = small_integers(384, 256), small_integers(384, 256), small_integers(384)
+    rows, out = rng.permutation(384).astype(np.int32), np.zeros((128, 256), np.float32)
+    kernel = gathered[(1,)](q, k, rows, bias, out, *trips, num_warps=8)
+    assert says(kernel, "producer warpgroup") and says(kernel, "take turns")
+    keys = k[rows[: 64 * sum(trips)]].astype(np.float32)
+    score = q[rows[:128]] @ keys.T + bias[: len(keys)]
+    np.testing.assert_array_equal(out, np.clip(score, -2, 2) @ keys)
+
+
+def test_a_producer_follows_a_while_loop():
+    @kiln.jit
+    def uneven(a, b, out, ends):
+        tile, start = 0, 0
+        while start < 256:
+            end = tl.load(ends + tile)
+            acc = tl.zeros((64, 32), tl.float32)
+            for k in range(start, end, 32):
+                acc = tl.dot(a.load([0, k]), b.load([k, 0]), acc)
+            out.store([tile * 64, 0], acc)
+            tile, start = tile + 1, end
+
+    a, b, out = small_integers(64, 256), small_integers(256, 32), np.ones((256, 32), np.float32)
+    blocks, ends = ((a, [64, 32]), (b, [32, 32]), (out, [64, 32])), [0, 96, 96, 128, 256]
+    descriptors = itertools.starmap(TensorDescriptor.from_tensor, blocks)
+    assert says(uneven[(1,)](*descriptors, np.array(ends[1:], np.int32)), "producer")
+    want = [a[:, start:end] @ b[start:end] for start, end in itertools.pairwise(ends)]
+    np.testing.assert_array_equal(out, np.concatenate(want))

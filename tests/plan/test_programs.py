@@ -59,3 +59,22 @@ def test_a_grid_of_products(batches, m, n, k, grows):
     used = np.where(np.arange(128) < depths[:, None], a, 0).astype(np.float32)
     np.testing.assert_array_equal(c, used @ b)
     np.testing.assert_array_equal(visits, batches)
+
+
+@pytest.mark.parametrize("top", [64, -16])
+def test_block_pointers_are_loaded_by_the_copy_engine_unless_they_start_outside(top):
+    @kiln.jit
+    def blocks(a, b, c, m, k, top):
+        left = tl.make_block_ptr(a, (m, k), (k, 1), (top, 0), (64, 32), (1, 0))
+        right = tl.make_block_ptr(b, (k, 64), (64, 1), (0, 0), (32, 64), (1, 0))
+        acc = tl.zeros((64, 64), tl.float32)
+        for _ in range(0, k, 32):
+            x, y = tl.load(left, boundary_check=(0, 1)), tl.load(right, boundary_check=(0,))
+            acc = tl.dot(x, y, acc)
+            left, right = left.advance((0, 32)), right.advance((32, 0))
+        tl.store(c + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64), acc)
+
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in [(112, 80), (80, 64)])
+    c = np.ones((64, 64), np.float32)
+    assert says(blocks[(1,)](a, b, c, 112, 80, top), "copy engine")
+    np.testing.assert_array_equal(c, np.pad(a, [(16, 16), (0, 0)])[16 + top : 80 + top] @ b)

@@ -3,6 +3,7 @@
 // A warpgroup waits at its own barrier for the one before it to arrive there. The last one opens
 // by passing a turn that it never took, and the first one closes by taking one that it never
 // passes.
+// To open again takes a barrier, or the last warpgroup could arrive twice.
 #include "target/nvidia/async.h"
 
 enum { NAMED_BARRIERS = 16 };
