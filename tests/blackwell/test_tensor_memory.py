@@ -1,5 +1,7 @@
 """Gluon on Blackwell, against NumPy. No kernel here has a barrier or a fence of its own."""
 
+import dataclasses
+
 import kiln
 import ml_dtypes
 import numpy as np
@@ -16,6 +18,7 @@ from kiln.experimental.gluon.language.nvidia.blackwell import (
     mbarrier,
     tma,
 )
+from kiln.experimental.gluon.language.nvidia.blackwell.float2 import Float2Tensor
 from kiln.experimental.gluon.nvidia.blackwell import TensorDescriptor
 
 FP8 = ml_dtypes.float8_e4m3fn
@@ -251,7 +254,7 @@ def test_pairs_of_floats_and_row_maxima():
         tile, maxima = buffer.load_max(abs=True)
         pairs = float2.pack(tile, axis=1)
         pairs = float2.fma(pairs, pairs - float2.full_like(pairs, 1.0), pairs + pairs * pairs)
-        buffer.store(float2.unpack(pairs, axis=1))
+        buffer.store(float2.unpack(Float2Tensor(pairs.value), axis=1))
         drain(buffer, y)
         gl.store(largest + gl.arange(0, 128, maxima.type.layout), maxima)
 
@@ -296,3 +299,15 @@ def test_misuse_names_its_cause(monkeypatch):
     monkeypatch.setenv("KILN_TARGET", "sm_90")
     with pytest.raises(kiln.CompilationError, match="tensor memory.*sm_100"):
         in_turns[(1,)](c, False)
+
+
+def test_a_buffer_may_take_part_of_a_descriptors_block():
+    @gluon.jit
+    def kernel(source, target):
+        (whole,) = fetch(source)
+        tma.async_store(target, [0, 0], whole.slice(64, 64, dim=1))
+        tma.store_wait(0)
+
+    x, y = small_integers((16, 128), np.float16), np.zeros((16, 128), np.float16)
+    kernel[(1,)](describe(x), dataclasses.replace(describe(x), base=y))
+    np.testing.assert_array_equal(y, np.pad(x[:, 64:], [(0, 0), (0, 64)]))

@@ -175,3 +175,22 @@ def test_barriers_track_their_phases_in_any_order():
     order, out = np.array([0, 2, 2, 1, 0, 0, 2], np.int32), np.zeros(1, np.uint32)
     kernel[(1,)](order, out, len(order))
     assert out[0] == sum(np.count_nonzero(order == i) % 2 << i for i in range(3))
+
+
+@gluon.jit
+def reverse(x, COMMITS: gl.constexpr):
+    layout: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
+    buffer = gl.allocate_shared_memory(gl.int32, [128], layout, auto_sync=False)
+    thread = mosaic.thread_index()
+    buffer.store(gl.load(x + thread))
+    if COMMITS:
+        mosaic.commit_shared()
+    gl.store(x + thread, buffer.gather(127 - thread, 0))
+
+
+def test_commit_shared_orders_what_the_compiler_leaves():
+    x = np.arange(128, dtype=np.int32)
+    reverse[(1,)](x, True)
+    np.testing.assert_array_equal(x, np.arange(128)[::-1])
+    with pytest.raises(kiln.KernelFault, match="race|uninitialized"):
+        reverse[(1,)](x, False)

@@ -91,6 +91,8 @@ def library_names(module: str) -> Callable[[str], Any]:
             found = _ask(lambda host: host.find_named(front_end_name(module, name)))
         if found is None:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        if isinstance(found, Handle):  # a class of the library, which each compilation makes anew
+            found = Native(front_end_name(module, name))
         setattr(sys.modules[module], name, found)
         return found
 

@@ -11,6 +11,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+class _ConstructorFields:
+    """Lets `dataclasses.replace` take a descriptor, without importing that module until then."""
+
+    def __get__(self, instance: object, owner: type) -> dict[str, Any]:
+        from dataclasses import make_dataclass
+        from inspect import signature
+
+        return vars(make_dataclass("Fields", signature(owner).parameters))["__dataclass_fields__"]
+
+
 class TensorDescriptor:
     """A tensor's base, shape and strides (in elements), and the shape of the blocks to move.
 
@@ -18,6 +28,7 @@ class TensorDescriptor:
     or "nan". The attributes are read at each launch, so they may be changed in between.
     """
 
+    __dataclass_fields__ = _ConstructorFields()
     layout: Any = None  # of a block in shared memory; only Gluon's descriptors have one
     element_strides: Sequence[int] | None = None  # only an im2col descriptor has them
 

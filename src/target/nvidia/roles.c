@@ -163,12 +163,13 @@ static void lower_worker(Lowering *l, const Node *node, const Arrangement *a, in
   l->role = a->roles[r];
   Captures captures = find_captures(l->kernel, node);
   int word = !roles_run_once(l->kernel, node);
-  for (int i = 0; i < captures.recomputed.count; i++) lower_node(l, captures.recomputed.items[i]);
   for (int i = 0; i < captures.mailed.count; i++) {
     const Value *value = captures.mailed.items[i];
-    define_term(l, value, fetch(l, node, word++, term_bits(value->type)));
+    Term *term = fetch(l, node, word++, term_bits(value->type));
+    define_term(l, value, term->bits == 32 ? l->target->uniform(l, term) : term);
     if (value->type->kind == TYPE_DESCRIPTOR) acquire_tensor_map(l, term_of(l, value));
   }
+  for (int i = 0; i < captures.recomputed.count; i++) lower_node(l, captures.recomputed.items[i]);
   lower_region(l, region(node, r));
   l->role = whole_block;
 }

@@ -53,14 +53,31 @@ static bool divided_alike(const SharedLayout *a, const SharedLayout *b) {
   return !memcmp(a->blocks.basis, b->blocks.basis, sizeof a->blocks.basis);
 }
 
+// A buffer may take fewer boxes than the descriptor's block has.
+static void narrow_to_buffer(Lowering *l, Boxes *boxes) {
+  Type narrow = *boxes->descriptor;
+  const Shape *shape = &boxes->buffer->shape;
+  if (shape->rank != narrow.shape.rank || shape->rank != narrow.shared->dims.rank) return;
+  SharedLayout layout = *narrow.shared;
+  for (int d = 0; d < shape->rank; d++) {
+    if (shape->extent[d] > narrow.shape.extent[d] || shape->extent[d] % boxes->form.box[d]) return;
+    if (shape->extent[d] < narrow.shape.extent[d])
+      layout = shared_slice(&layout, d, 0, shape->extent[d]);
+  }
+  narrow.shape = *shape;
+  narrow.shared = &layout;
+  boxes->descriptor = intern_type(l->kernel, narrow);
+}
+
 static Boxes find_boxes(Lowering *l, const Node *node) {
   Boxes boxes = {.descriptor = own_part(l, operand(node, 0)),
                  .buffer = own_part(l, operand(node, 1))};
-  const Shape *block = &boxes.descriptor->shape;
-  boxes.dims = dims_of(block);
   boxes.form = form_of_descriptor(l, boxes.descriptor, node->at);
   if (node->op == OP_TMA_LOAD && node->attributes.mode)
     im2col_form(boxes.descriptor, node->attributes.mode, &boxes.form);
+  if (!dividing_blocks(operand(node, 0)->type->shared)) narrow_to_buffer(l, &boxes);
+  const Shape *block = &boxes.descriptor->shape;
+  boxes.dims = dims_of(block);
   bool may_stack = node->op == OP_TMA_LOAD && !node->attributes.mode;
   boxes.block_count = may_stack ? (node->operands.count - LOAD_COORDINATES) / block->rank : 1;
   if (shape_elements(block) * boxes.block_count != shape_elements(&boxes.buffer->shape) ||
