@@ -20,7 +20,7 @@ from ml_dtypes import (
 )
 
 triton = pytest.importorskip("triton", reason="real Triton is the oracle")
-sys.path.append(str(Path(__file__).parents[2] / "bench/yardstick"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "bench/yardstick"))
 
 import small  # noqa: E402
 import triton_kernels as K  # noqa: E402

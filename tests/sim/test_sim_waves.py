@@ -124,7 +124,7 @@ def test_narrow_and_wide_integers():
       %product = mul i128 %wide, 4611686018427387904
       %high = lshr i128 %product, 64
       %result = trunc i128 %high to i32"""
-    assert run(body) == (np.fix((2 * THREADS).astype(np.int8) / 3).astype(int) >> 2).tolist()
+    assert run(body) == (np.trunc((2 * THREADS).astype(np.int8) / 3).astype(int) >> 2).tolist()
 
 
 def exchange(mask):
