@@ -102,8 +102,11 @@ def _axis_of(x, dim):
 
 @kiln.jit
 def topk(x, k: tl.constexpr, dim: tl.constexpr = None, descending: tl.constexpr = True):
+    """As from `max`, the values have at least 32 bits if any are left out."""
     along: tl.constexpr = _axis_of(x, dim)
     count: tl.constexpr = x.shape[along]
+    if k < count:
+        x = tl.standard._at_least_32_bits(x)
     tl.static_assert(1 <= k and k <= count, "k must be between 1 and the extent of the dimension")
     keys = ~_to_keys(x) if descending else _to_keys(x)
     if count & (count - 1):

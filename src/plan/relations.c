@@ -1,5 +1,7 @@
 #include "plan/relations.h"
 
+#include "base/bits.h"
+
 static bool shrinks(const Node *node) {
   return node->op == OP_REDUCE || node->op == OP_SPLIT || node->op == OP_HISTOGRAM;
 }
@@ -76,8 +78,26 @@ const Layout *own_from_result(Kernel *kernel, const Node *node, const Layout *gi
   return kept(kernel, layout_spread(given, 1, &dims, true));
 }
 
+// Packed assembly may mix the bits of its elements, which authors take to be neighbours in a row.
+// Threads that differed in the pack's bits take over the last registers instead.
+static Layout with_whole_packs(const Layout *wish, uint32_t pack) {
+  uint32_t mask = (pack - 1) & (uint32_t)low_bits(index_bits(&wish->dims));
+  Layout packs = layout_squeeze(wish, mask, &wish->dims);
+  Bases *registers = &packs.level[LEVEL_REGISTER];
+  for (int level = LEVEL_LANE; level < LEVEL_COUNT; level++)
+    for (int i = 0; i < packs.level[level].count && registers->count; i++) {
+      if (packs.level[level].basis[i] || !wish->level[level].basis[i]) continue;
+      packs.level[level].basis[i] = registers->basis[--registers->count];
+      registers->basis[registers->count] = 0;
+    }
+  return layout_spread(&packs, mask, &wish->dims, true);
+}
+
 // Joining and splitting need both halves of a pair in one thread.
 const Layout *legal_own_layout(Kernel *kernel, const Node *node, const Layout *wish) {
+  bool is_packed = (node->op == OP_ASM || node->op == OP_MAP) && node->attributes.number > 1;
+  if (is_packed && !kernel->is_gluon && is_power_of_two((uint64_t)node->attributes.number))
+    return kept(kernel, with_whole_packs(wish, (uint32_t)node->attributes.number));
   if (node->op != OP_JOIN && node->op != OP_SPLIT) return wish;
   Layout layout = *wish;
   Bases *registers = &layout.level[LEVEL_REGISTER];

@@ -187,3 +187,14 @@ def test_inline_assembly_with_two_results():
 )
 def test_wrong_operands_are_named(code, cause):
     rejects(code, cause, i=random(8, np.int32), u=random(8, np.uint32), f=random(8, np.float16))
+
+
+@pytest.mark.parametrize("shape", [(4,), (64,), (8, 16), (64, 64), (3, 12)])
+@pytest.mark.parametrize("source", ["x", "flipped.T"])
+def test_a_pack_holds_neighbours_in_a_row(shape, source):
+    if len(shape) == 1 and source != "x":
+        source = "x[None, :].T.reshape(x.shape)"
+    x = random(shape, np.uint8)
+    reverse = "'prmt.b32 $0, $1, 0, 0x0123;', '=r,r'"
+    code = f"tl.inline_asm_elementwise({reverse}, [{source}], tl.uint8, True, 4)"
+    check(code, x.reshape(-1, 4)[:, ::-1].reshape(shape), x=x, flipped=x.T)

@@ -217,3 +217,14 @@ def test_the_copy_engine_rounds_to_tf32(monkeypatch):
     np.testing.assert_array_equal(y, x.astype(np.float16))  # as many bits of fraction
     with pytest.raises(ValueError, match="cannot round to tf32"):
         launch(1)
+
+
+def test_atomic_logic_works_on_the_bits_of_floats():
+    @kiln.jit
+    def flip_signs(x):
+        tl.atomic_xor(x + tl.arange(0, 8), tl.full([8], -0.0, tl.float32))
+
+    x = random(8)
+    expected = -x
+    flip_signs[(1,)](x)
+    np.testing.assert_array_equal(x, expected)

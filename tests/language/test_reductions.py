@@ -168,3 +168,8 @@ def test_random_floats_have_their_distributions():
     assert abs(normal.mean()) < 0.1 and abs(normal.std() - 1) < 0.1
     largest = np.uint32([2**31 - 1, 2**31])
     check("tl.uint_to_uniform_float(x)", np.full(2, 1 - 2**-24, np.float32), x=largest)
+
+
+def test_topk_widens_as_max_does():
+    x = random(32, np.float16)
+    check("tl.topk(x, 4)", np.sort(x)[:-5:-1].astype(np.float32), x=x)

@@ -33,7 +33,7 @@ def announce(
     return hook(
         key=key,
         repr=f"{name}[{settings}]({parameters})",
-        fn=SimpleNamespace(module=function.module, name=name, jit_function=function),
+        fn=SimpleNamespace(module=function.__module__, name=name, jit_function=function),
         compile={
             "key": key,
             "signature": source.signature,

@@ -6,10 +6,9 @@ static const char *const atomic_names[] = {"",   "add", "min",  "max", "and",
                                            "or", "xor", "xchg", "cas"};
 
 static void check_element(Evaluator *ev, Atomic kind, const Object *value) {
-  bool is_logic = kind == ATOMIC_AND || kind == ATOMIC_OR || kind == ATOMIC_XOR;
   bool takes_16_bits =
       kind == ATOMIC_COMPARE_EXCHANGE || (kind == ATOMIC_ADD && is_float(value->type));
-  if (element_bits(value->type) < (takes_16_bits ? 16 : 32) || (is_logic && !is_integer(value)) ||
+  if (element_bits(value->type) < (takes_16_bits ? 16 : 32) ||
       (is_pointer(value) && kind < ATOMIC_EXCHANGE))
     REJECT(ev, "atomic_%s does not support %s", atomic_names[kind], dtype_text(ev, value));
 }
@@ -54,7 +53,7 @@ Object *atomic_update(Evaluator *ev, Atomic kind, PointerAccess access) {
   prepare_access(ev, &access, true);
   check_element(ev, kind, access.value);
   if (is_integer(access.value) || kind == ATOMIC_ADD) return build_atomic(ev, kind, access, NULL);
-  if (kind != ATOMIC_EXCHANGE) return float_extreme(ev, kind, access);
+  if (kind == ATOMIC_MIN || kind == ATOMIC_MAX) return float_extreme(ev, kind, access);
   return from_bits(ev, build_atomic(ev, kind, on_bits(ev, access, false), NULL), access.value);
 }
 
