@@ -3,7 +3,8 @@
 import kiln
 import kiln.language as tl
 
-from .operands import Sequence, locate, open_tiles, take_work
+from .operands import Sequence, locate, open_tiles
+from .schedule import take_work
 
 
 @kiln.jit
@@ -30,9 +31,9 @@ def append(q, k, v, turned_q, k_cache, v_cache, key_lengths, query_count, rotary
     the queries if they turn. What does not fit in the cache is left out.
     """
     M: tl.constexpr = FORM.tokens
-    batch, head, tile = take_work(schedule, tl.program_id(0))
+    work = take_work(schedule, tl.program_id(0))
     shape: tl.constexpr = (M, kiln.next_power_of_2(FORM.width))
-    row = tile * M
+    batch, head, row = work.batch, work.head, work.rank * M
     tokens = row + tl.arange(0, M)
     if key_lengths.lengths is None:
         past = key_lengths.capacity - key_lengths.appended

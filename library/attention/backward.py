@@ -9,7 +9,8 @@ queries, which costs two more products and gives the same bits on every run.
 import kiln
 import kiln.language as tl
 
-from .operands import locate, make_dropout, make_scores, open_tiles, row_pointers, take_work
+from .operands import locate, make_dropout, make_scores, open_tiles, row_pointers
+from .schedule import take_work
 from .scores import INFINITY, LOG2_E
 
 
@@ -40,9 +41,10 @@ def prepare(out, d_out, statistics, sums, lse, d_lse, query_lengths, schedule, F
     A row that does not exist or sees nothing gets an infinite lse, which makes its weights zero.
     """
     M: tl.constexpr = FORM.queries
-    batch, head, tile = take_work(schedule, tl.program_id(0))
-    own, row = locate(query_lengths, batch), tile * M
-    if row < own.length:
+    work = take_work(schedule, tl.program_id(0), query_lengths, M)
+    batch, head, row = work.batch, work.head, work.rank * M
+    own = locate(query_lengths, batch)
+    if (work.rank < work.tiles) & (row < own.length):
         rows = row + tl.arange(0, M)
         result = _open_valuelike(out, own, head, M, FORM).at(row).load().to(tl.float32)
         gradient = _open_valuelike(d_out, own, head, M, FORM).at(row).load().to(tl.float32)
@@ -100,9 +102,10 @@ def key_gradients(
     M: tl.constexpr = FORM.queries
     N: tl.constexpr = FORM.keys
     q, k, v, d_out = inputs
-    batch, key_head, tile = take_work(schedule, tl.program_id(0))
-    own, seen, at = locate(query_lengths, batch), locate(key_lengths, batch), tile * N
-    if at < seen.length:
+    work = take_work(schedule, tl.program_id(0), key_lengths, N)
+    batch, key_head, at = work.batch, work.head, work.rank * N
+    own, seen = locate(query_lengths, batch), locate(key_lengths, batch)
+    if (work.rank < work.tiles) & (at < seen.length):
         key = _open_keylike(k, seen, key_head, N, FORM).at(at).load()
         value = _open_valuelike(v, seen, key_head, N, FORM).at(at).load()
         past = seen.length - own.length
@@ -147,10 +150,11 @@ def query_gradients(inputs, statistics, dq, query_lengths, key_lengths, rules, s
     M: tl.constexpr = FORM.kept_queries
     N: tl.constexpr = FORM.walked_keys
     q, k, v, d_out = inputs
-    batch, head, rank = take_work(schedule, tl.program_id(0))
-    key_head, row = head // FORM.group, (schedule.tiles - 1 - rank) * M
+    work = take_work(schedule, tl.program_id(0), query_lengths, M)
+    batch, head = work.batch, work.head
+    key_head, row = head // FORM.group, (work.tiles - 1 - work.rank) * M
     own, seen = locate(query_lengths, batch), locate(key_lengths, batch)
-    if row < own.length:
+    if (work.rank < work.tiles) & (row < own.length):
         query = _open_keylike(q, own, head, M, FORM).at(row).load()
         gradient = _open_valuelike(d_out, own, head, M, FORM).at(row).load()
         rows, keys = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
@@ -177,7 +181,8 @@ def query_gradients(inputs, statistics, dq, query_lengths, key_lengths, rules, s
 def finish(sums, dq, query_lengths, scale, schedule, FORM):
     """Scales the sums, and rounds them to dQ."""
     M: tl.constexpr = FORM.queries
-    batch, head, tile = take_work(schedule, tl.program_id(0))
-    own = locate(query_lengths, batch)
-    total = _open_keylike(sums, own, head, M, FORM).at(tile * M).load()
-    _open_keylike(dq, own, head, M, FORM).at(tile * M).store(total * scale)
+    work = take_work(schedule, tl.program_id(0), query_lengths, M)
+    own, row = locate(query_lengths, work.batch), work.rank * M
+    if work.rank < work.tiles:
+        total = _open_keylike(sums, own, work.head, M, FORM).at(row).load()
+        _open_keylike(dq, own, work.head, M, FORM).at(row).store(total * scale)

@@ -13,8 +13,8 @@ from .operands import (
     open_parts,
     open_tiles,
     row_pointers,
-    take_work,
 )
+from .schedule import take_turn, take_work, turns_of
 from .scores import INFINITY, LOG2_E
 from .softmax import attend, multiply_parts
 
@@ -30,18 +30,17 @@ def _with_sink(out, lse, sink):
 
 
 @kiln.jit
-def _forward_tile(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule, index, FORM):
+def _forward_tile(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule, work, FORM):
     M: tl.constexpr = FORM.queries
     PACK: tl.constexpr = FORM.packed_heads
-    batch, unit, rank = take_work(schedule, index)
     # The outputs have all heads once for each split of the keys.
-    out_head = unit * PACK
+    batch, out_head = work.batch, work.head * PACK
     split, head = out_head // FORM.heads, out_head % FORM.heads
     key_head = head // FORM.group
-    row = (schedule.tiles - 1 - rank) * M
+    row = (work.tiles - 1 - work.rank) * M
     own = locate(query_lengths, batch)
     seen = locate(key_lengths, batch, FORM.page_size)
-    if row < own.length * PACK:
+    if (work.rank < work.tiles) & (row < own.length * PACK):
         queries = open_parts(q, own, head, FORM.width, M, FORM.parts, PACK)
         keys = open_parts(k, seen, key_head, FORM.width, FORM.keys, FORM.parts)
         values = None
@@ -81,12 +80,12 @@ def _forward_tile(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule
 def forward(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule, FORM):
     """A program takes one tile of queries, or if persistent every so many of them."""
     arguments = (q, k, v, out, lse, query_lengths, key_lengths, rules, schedule)
-    if FORM.is_persistent:
-        count = schedule.batch * schedule.heads * schedule.tiles
-        for index in range(tl.program_id(0), count, tl.num_programs(0)):
-            _forward_tile(*arguments, index, FORM)
+    if FORM.tiles_in_a_turn:
+        for turn in range(turns_of(schedule, FORM.tiles_in_a_turn)):
+            _forward_tile(*arguments, take_turn(schedule, turn, FORM.tiles_in_a_turn), FORM)
     else:
-        _forward_tile(*arguments, tl.program_id(0), FORM)
+        work = take_work(schedule, tl.program_id(0), query_lengths, FORM.queries, FORM.packed_heads)
+        _forward_tile(*arguments, work, FORM)
 
 
 @kiln.jit
@@ -94,9 +93,10 @@ def probabilities(q, k, lse, out, query_lengths, key_lengths, rules, schedule, k
     """Writes the softmax itself, with a minus sign on what dropout drops. It is for tests."""
     M: tl.constexpr = FORM.queries
     N: tl.constexpr = FORM.keys
-    batch, head, tile = take_work(schedule, tl.program_id(0))
+    work = take_work(schedule, tl.program_id(0))
+    batch, head = work.batch, work.head
     own, seen = locate(query_lengths, batch), locate(key_lengths, batch, FORM.page_size)
-    row, at = tile * M, tl.program_id(1) * N
+    row, at = work.rank * M, tl.program_id(1) * N
     rows, offsets = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
     query = open_tiles(q, own, head, FORM.width, (M, FORM.parts[0])).at(row).load()
     key = open_tiles(k, seen, head // FORM.group, FORM.width, (N, FORM.parts[0])).at(at).load()

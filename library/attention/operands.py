@@ -1,4 +1,4 @@
-"""From a launch's arguments to a program's work and loaders.
+"""From a launch's arguments to a program's loaders.
 
 The arguments are the named tuples of python/kiln/attention/_arguments.py, which describes their
 fields. An absent feature is None there, and compiles to nothing here.
@@ -133,19 +133,3 @@ def make_dropout(rules, batch, head, heads):
     if rules.seed is None:
         return None
     return Dropout(tl.load(rules.seed), batch * heads + head, rules.threshold, rules.gain)
-
-
-def take_work(schedule, index):
-    """Returns the batch entry, the head and the rank of the tile that are number `index`.
-
-    Within a section, which is as many heads as the L2 cache holds, all tiles of rank 0 come first.
-    Giving the longest tiles the lowest ranks leaves the short ones to even out the end.
-    """
-    per_section = schedule.section * schedule.tiles
-    section = index // per_section
-    first, rest = section * schedule.section, index - section * per_section
-    size = tl.minimum(schedule.section, schedule.batch * schedule.heads - first)
-    rank = rest // size
-    unit = first + rest - rank * size
-    batch = unit // schedule.heads
-    return batch, unit - batch * schedule.heads, rank

@@ -16,7 +16,7 @@ from attention_oracle import (
     softmax,
     split,
 )
-from kiln.attention import _tuning
+from kiln.attention import _forward, _tuning
 
 SLOPES = np.array([0.5, 0.25, 0.03, 0.0], np.float32)
 SINKS = np.array([0.0, 3.0, -np.inf, 90.0], np.float32)
@@ -96,9 +96,25 @@ def test_large_scores_do_not_overflow():
     check_dense(1, 20, 300, dtype=BF16, softmax_scale=8.0)
 
 
-def test_persistent_programs(both_paths):
-    _tuning.overrides["forward"] = _tuning.Tiling(64, 32, 4, 2, is_persistent=True)
-    check_dense(35, 70, 40, (2, 2), (32, 32), causal=True)
+@pytest.mark.parametrize("causal, queries", [(False, 130), (True, 257), (True, 130)])
+def test_persistent_programs(causal, queries, monkeypatch):
+    """On a chip of so few multiprocessors, each takes several tiles."""
+    chip = _tuning.current_chip()._replace(multiprocessors=2)
+    monkeypatch.setattr(_forward, "current_chip", lambda: chip)
+    assert _tuning.tiles_in_a_turn(chip, 6, -(-queries // 128), causal) == 1 + causal
+    check_dense(2, queries, 200, (3, 1), causal=causal)
+
+
+def test_many_short_sequences_beside_a_long_one():
+    lengths = [0, 1, 1, 0, 300, *[1] * 9, 128, 0]
+    q, k, v = (normal(seed, sum(lengths) + 3, 2, 32) for seed in range(3))
+    starts = prefix_sums(lengths) + 3
+    out, lse, _ = call(
+        ka.flash_attn_varlen_func, q, k, v, starts, starts, 300, 300, causal=True,
+        return_attn_probs=True,
+    )  # fmt: skip
+    inputs = [split(it[3:], lengths) for it in (q, k, v)]
+    assert_attention((out[3:], lse[:, 3:]), *inputs, causal=True)
 
 
 @pytest.mark.parametrize("keys", [48, 176])

@@ -67,16 +67,33 @@ class Rules(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """The work of a launch is batch x heads x tiles, in sections of so many heads."""
+    """The work of a launch: see library/attention/schedule.py."""
 
     batch: int
     heads: int
-    tiles: int
+    tiles: int  # of each sequence; with a search, of all together, and some to spare
     section: int = 1
+    search_steps: int | None = None
 
     @property
     def size(self) -> int:
-        return self.batch * self.heads * self.tiles
+        return self.heads * self.tiles * (self.batch if self.search_steps is None else 1)
+
+
+def schedule_of(
+    sequences: Lengths,
+    batch: int,
+    heads: int,
+    longest: int,
+    rows: int,
+    section: int = 1,
+    pack: int = 1,
+) -> Schedule:
+    """For tiles of so many rows, with `pack` rows to a token. Few of its programs are idle."""
+    tiles, slots = -(-longest * pack // rows), sequences.capacity * pack // rows + batch
+    if sequences.starts is None or sequences.lengths is not None or batch * tiles <= slots:
+        return Schedule(batch, heads, tiles, section)
+    return Schedule(batch, heads, slots, section, (batch - 1).bit_length())
 
 
 def operand(view: View, blocks: tuple[tuple[int, int], ...] = ()) -> Operand:

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .. import cdiv
 from ..tools.tensor_descriptor import TensorDescriptor
 from . import _kernels
 from ._arguments import (
     Operand,
-    Schedule,
     key_lengths,
     operand,
     per_head,
     query_lengths,
     rules_of,
+    schedule_of,
     section_size,
 )
 from ._arrays import Array, empty, view_of
@@ -77,7 +76,7 @@ def run_backward(
     plain_sums = None if sums is None else operand(view_of(sums))
     own, seen, rules = query_lengths(p, sizes), key_lengths(p, sizes), rules_of(p, sizes)
 
-    rows = Schedule(sizes.batch, heads, cdiv(sizes.max_queries, form.queries))
+    rows = schedule_of(own, sizes.batch, heads, sizes.max_queries, form.queries)
     _kernels.attention_prepare[(rows.size,)](
         (operand(view_of(out)), operand(view_of(d_out)), statistics, plain_sums),
         (per_head(lse, 1), per_head(d_lse, 1), own, rows),
@@ -89,7 +88,7 @@ def run_backward(
         maps = [TensorDescriptor.from_tensor(it, [form.queries]) for it in (shifts, deltas)]
         tiled_statistics = statistics._replace(shifts=maps[0], deltas=maps[1])
     section = section_size(sizes, rules, 1)
-    schedule = Schedule(sizes.batch, key_heads, cdiv(sizes.max_keys, form.keys), section)
+    schedule = schedule_of(seen, sizes.batch, key_heads, sizes.max_keys, form.keys, section)
     tiled_sums = None if sums is None else tiled(sums, form.queries)
     _kernels.attention_key_gradients[(schedule.size,)](
         (inputs(by_keys), tiled_statistics, tiled_sums, tiled(dk, form.keys), tiled(dv, form.keys)),
@@ -104,7 +103,7 @@ def run_backward(
         _kernels.attention_finish[(rows.size,)](arrays, (own, rules.scale, rows), form)
         return dq, dk, dv
     section = section_size(sizes, rules, form.group)
-    schedule = Schedule(sizes.batch, heads, cdiv(sizes.max_queries, by_queries.queries), section)
+    schedule = schedule_of(own, sizes.batch, heads, sizes.max_queries, by_queries.queries, section)
     _kernels.attention_query_gradients[(schedule.size,)](
         (inputs(by_queries), statistics, tiled(dq, by_queries.queries)),
         (own, seen, rules, schedule),

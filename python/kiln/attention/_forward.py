@@ -8,18 +8,28 @@ from .. import cdiv, next_power_of_2
 from . import _kernels
 from ._arguments import (
     Operand,
+    Rules,
     Schedule,
     key_lengths,
     operand,
     per_head,
     query_lengths,
     rules_of,
+    schedule_of,
     section_size,
 )
 from ._arrays import Array, View, empty, strides_of, view_of
 from ._checks import LATENT_WIDTHS, Sizes, check_parts, check_problem
 from ._problem import Appendix, Problem, output_forms
-from ._tuning import Chip, Tiling, current_chip, forward_tiling, padded, split_count
+from ._tuning import (
+    Chip,
+    Tiling,
+    current_chip,
+    forward_tiling,
+    padded,
+    split_count,
+    tiles_in_a_turn,
+)
 
 _MERGE_ELEMENTS = 4096  # that one program reads
 _APPEND_TOKENS = 16
@@ -40,8 +50,8 @@ class ForwardForm(NamedTuple):
     packed_heads: int = 1  # that share a tile of queries
     page_size: int | None = None
     is_split: bool = False
-    is_persistent: bool = False
     is_quantized: bool = False
+    tiles_in_a_turn: int = 0  # of a persistent program
 
 
 class MergeForm(NamedTuple):
@@ -85,8 +95,9 @@ def _choose_form(p: Problem, sizes: Sizes, chip: Chip) -> tuple[ForwardForm, Til
     """Also says whether the values are taken from the tile of keys."""
     heads, width, value_width = *sizes.q.shape[2:], sizes.v.shape[3]
     group = heads // sizes.k.shape[2]
-    # Few queries leave a tile room for the heads that read the same keys.
-    has_few = sizes.max_queries < 128 or sizes.page_size is not None
+    # Few queries leave a tile room for the heads that read the same keys. A server's ragged batch
+    # has many such sequences beside its long ones.
+    has_few = sizes.max_queries < 128 or not (p.block_table is None or p.cu_seqlens_q is None)
     pack = group if has_few and p.seed is None else 1
     parts: tuple[int, ...] = (padded(width),)
     if (width, value_width) == LATENT_WIDTHS:
@@ -97,7 +108,7 @@ def _choose_form(p: Problem, sizes: Sizes, chip: Chip) -> tuple[ForwardForm, Til
     tiling = forward_tiling(chip, sizes.max_queries * pack, parts, 0 if shares else columns, size)
     form = ForwardForm(
         heads, group, width, value_width, parts, columns, tiling.queries, tiling.keys, pack,
-        sizes.page_size, False, tiling.is_persistent, p.is_interleaved,
+        sizes.page_size, False, p.is_interleaved,
     )  # fmt: skip
     return form, tiling, shares
 
@@ -111,25 +122,41 @@ def _key_operands(
     if sizes.page_size is not None and (rows < _LEAST_BLOCK_ROWS or form.keys & (form.keys - 1)):
         is_mapped = False
     k = operand(sizes.k, tuple((rows, columns) for columns in form.parts) if is_mapped else ())
-    return k, None if shares else operand(
-        sizes.v, ((rows, form.value_columns),) if is_mapped else ()
+    if shares:
+        return k, None
+    return k, operand(sizes.v, ((rows, form.value_columns),) if is_mapped else ())
+
+
+def _divide_work(
+    p: Problem, sizes: Sizes, rules: Rules, form: ForwardForm, tiling: Tiling, chip: Chip
+) -> tuple[int, Schedule, int]:
+    """Returns the keys' splits, the schedule, and the tiles in a persistent program's turn."""
+    pack, longest = form.packed_heads, sizes.max_queries
+    section, own = section_size(sizes, rules, form.group // pack), query_lengths(p, sizes)
+    schedule = schedule_of(
+        own, sizes.batch, form.heads // pack, longest, form.queries, section, pack
+    )
+    seen = sizes.max_keys if rules.left is None else min(sizes.max_keys, rules.left + longest)
+    splits = p.num_splits or split_count(chip, tiling, schedule.size, cdiv(seen, form.keys))
+    if splits > 1:
+        return splits, schedule._replace(heads=splits * schedule.heads), 0
+    if p.cu_seqlens_q is not None or p.shares_chip or not tiling.is_persistent:
+        return 1, schedule, 0
+    is_uneven = rules.right is not None and rules.left is None
+    return (
+        1,
+        schedule,
+        tiles_in_a_turn(chip, sizes.batch * schedule.heads, schedule.tiles, is_uneven),
     )
 
 
 def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> None:
     chip, rules = current_chip(), rules_of(p, sizes)
     form, tiling, shares = _choose_form(p, sizes, chip)
-    units = form.heads // form.packed_heads
-    tiles = cdiv(sizes.max_queries * form.packed_heads, form.queries)
-    splits = p.num_splits
-    if not splits:
-        seen = sizes.max_keys
-        if rules.left is not None:
-            seen = min(seen, rules.left + sizes.max_queries)
-        splits = split_count(chip, tiling, sizes.batch * units * tiles, cdiv(seen, form.keys))
+    splits, schedule, turn = _divide_work(p, sizes, rules, form, tiling, chip)
+    form = form._replace(is_split=splits > 1, tiles_in_a_turn=turn)
     parts, part_lses = out, lse
     if splits > 1:
-        form = form._replace(is_split=True)
         parts = empty(out, (*out.shape[:-2], splits * form.heads, form.value_width), "fp32")
         part_lses = empty(out, (*lse.shape[:-2], splits * form.heads, lse.shape[-1]), "fp32")
 
@@ -137,9 +164,7 @@ def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> 
     q = operand(sizes.q, tuple((form.queries, it) for it in form.parts) if is_mapped else ())
     blocks = ((form.queries, form.value_columns),) if is_mapped and splits == 1 else ()
     result = operand(view_of(parts, p.is_interleaved), blocks)
-    section = section_size(sizes, rules, form.group // form.packed_heads)
-    schedule = Schedule(sizes.batch, splits * units, tiles, section)
-    programs = min(schedule.size, chip.multiprocessors) if form.is_persistent else schedule.size
+    programs = chip.multiprocessors * tiling.residents if turn else schedule.size
     lengths = query_lengths(p, sizes), key_lengths(p, sizes, appended)
     _kernels.attention_forward[(programs,)](
         (q, *_key_operands(p, sizes, form, chip, shares), result),

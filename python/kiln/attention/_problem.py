@@ -48,6 +48,7 @@ class Problem(NamedTuple):
 
     num_splits: int = 0
     deterministic: bool = False
+    shares_chip: bool = False  # with other kernels, which would hold up a persistent program
 
 
 class Appendix(NamedTuple):

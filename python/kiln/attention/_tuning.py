@@ -5,6 +5,7 @@ others.
 from __future__ import annotations
 
 from functools import cache, lru_cache
+from math import ceil
 from typing import Any, NamedTuple
 
 from ..runtime.driver import driver
@@ -23,7 +24,7 @@ class Tiling(NamedTuple):
     keys: int
     warps: int
     stages: int
-    is_persistent: bool = False
+    is_persistent: bool = False  # where there is enough work, and it can be dealt out evenly
     residents: int = 1  # programs that a multiprocessor is expected to hold
 
 
@@ -71,7 +72,11 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
         keys //= 2
     stages = 3 if rows <= 64 else 2
     room = chip.shared_bytes // (queries * key_bytes + stages * keys * row_bytes + 4096)
-    return Tiling(queries, keys, warps, stages, residents=2 if rows <= 32 and room > 1 else 1)
+    # The next tile's loads run beside the last one's store, so each needs room of its own.
+    both_ends = queries * (key_bytes + 2 * _in_memory(values)) + 2 * keys * row_bytes
+    both_ends += keys * values * (size == 1)  # values of 8 bits are transposed
+    is_persistent = chip.has_large_products and queries == 128 and both_ends < chip.shared_bytes
+    return Tiling(queries, keys, warps, stages, is_persistent, 2 if rows <= 32 and room > 1 else 1)
 
 
 def forward_tiling(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: int) -> Tiling:
@@ -80,6 +85,21 @@ def forward_tiling(chip: Chip, rows: int, parts: tuple[int, ...], values: int, s
     """
     rows = min(max(_in_memory(rows), 16), 128)
     return overrides.get("forward") or _forward(chip, rows, parts, values, size)
+
+
+def tiles_in_a_turn(chip: Chip, heads: int, tiles: int, is_uneven: bool) -> int:
+    """Returns 0 where a program for each tile is better than persistent ones.
+
+    Those save about two tiles of keys on each tile of queries. Uneven tiles must go in pairs, which
+    may leave more of the last wave idle than that.
+    """
+    if heads * tiles <= chip.multiprocessors:
+        return 0
+    if not is_uneven:
+        return 1
+    waves = heads * -(-tiles // 2) / chip.multiprocessors
+    saved = 4 / (tiles + 1)
+    return 2 if "forward" in overrides or ceil(waves) < waves * (1 + saved) else 0
 
 
 def backward_tilings(chip: Chip, columns: int) -> tuple[Tiling, Tiling]:

@@ -159,7 +159,8 @@ def context_parallel_attention(
     of the tokens, or with `zigzag` one from each end, which evens out the work under a causal mask.
     """
     rules = scoring(softmax_scale, causal, window_size, softcap, None, None)
-    problem, check = Problem(q, k, v, deterministic=bool(deterministic), **rules), Checker()
+    problem = Problem(q, k, v, deterministic=bool(deterministic), shares_chip=True, **rules)
+    check = Checker()
     if not isinstance(q, Tensor):
         check.refuse("q", f"must be a PyTorch tensor, not {type(q).__name__}", TypeError)
     check_problem(problem)
