@@ -58,7 +58,7 @@ def sort_or_count(p):
         p.define(f"tl.histogram({convert(x, 'int32')} & 63, {bins})", (bins,), "int32")
     elif p.chance(0.3):
         count = p.randint(1, x.shape[-1])
-        largest = f"tl.topk({orderable(x)}, {count}).to(tl.{x.dtype})"
+        largest = f"tl.cast(tl.topk({orderable(x)}, {count}), tl.{x.dtype})"
         p.define(largest, (*x.shape[:-1], count), x.dtype)
     else:
         p.define(f"tl.sort({orderable(x)}, descending={p.chance(0.5)})", x.shape, x.dtype)
