@@ -1,9 +1,10 @@
 """Kiln beside Triton on one GPU in one run.
 
-    python bench/yardstick/compare.py [WORD...]
+    python bench/yardstick/compare.py [--models] [WORD...]
 
-takes the workloads whose names hold a WORD. Each side runs twice, in turns, from empty caches, and
-the better figure counts. A ratio above 1 favours Kiln.
+takes the workloads whose names hold a WORD, of workloads.py or else of model_workloads.py.
+Each side runs twice, in turns, from empty caches, and the better figure counts. A ratio above 1
+favours Kiln.
 """
 
 import json

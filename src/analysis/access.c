@@ -63,7 +63,6 @@ void measure_accesses(Kernel *kernel) {
     int bits = 0;
     if (layout)
       bits = undisturbed_bits(layout, vector_bits(node, facts, &layout->level[LEVEL_REGISTER]));
-    // `plan` may have proved more before it moved the access out of sight of its loop's bounds.
-    node->attributes.access.vector = max_int(node->attributes.access.vector, 1 << bits);
+    node->attributes.access.vector = 1 << bits;
   }
 }

@@ -1,6 +1,5 @@
 #include "api/passes.h"
 
-#include "analysis/access.h"
 #include "analysis/uses.h"
 #include "eject/eject.h"
 #include "expand/expand.h"
@@ -15,10 +14,12 @@ typedef struct {
 
 static const Pass passes[] = {
     {"uses", find_parameter_uses}, // of the program as it was written
-    {"clean-up", clean_up},           {"plan", plan_kernel},
+    {"clean-up", clean_up},
+    {"plan", plan_kernel},
     {"expand", expand_kernel}, // adds buffers: before allocation
-    {"clean-up", clean_up},           {"accesses", measure_accesses},
-    {"allocation", allocate_buffers}, {"synchronization", synchronize_buffers}, // needs the offsets
+    {"clean-up", clean_up},
+    {"allocation", allocate_buffers},
+    {"synchronization", synchronize_buffers}, // needs the offsets
 };
 
 void run_passes(Kernel *kernel, Text *code, Text *gluon) {

@@ -2,7 +2,6 @@
 //
 // That serves chips that cannot copy in the background, and the small loads that such copies do not
 // take. The last trip reads its own tile again, so the loop needs no branch and no other mask.
-#include "analysis/access.h"
 #include "analysis/alias.h"
 #include "base/bits.h"
 #include "plan/slice.h"
@@ -107,7 +106,8 @@ static void load_early(Kernel *kernel, const Slice *address, Node *loop, Node *l
   apply_replacements(region(loop, 0));
 }
 
-// From the last load back, so that one which only gives another's address can be left alone.
+// From the last load back, so that one which only gives another's address can be left alone. One
+// that gives a copy's address is wanted early most of all.
 static void load_early_in(Kernel *kernel, Node *loop) {
   Context *ctx = kernel->ctx;
   int room = chip_has(kernel->chip, FEATURE_ASYNC_COPY) ? BYTES_BESIDE_RING : BYTES_WITHOUT_RING;
@@ -117,7 +117,7 @@ static void load_early_in(Kernel *kernel, Node *loop) {
   LIST(Node *) loads = {0};
   for (Node *node = region(loop, 0)->last; node; node = node->previous) {
     if (node->op == OP_LOAD && !slice_has(&addresses, node)) PUSH(ctx, loads, node);
-    for (int i = 0; has_trait(node, READS_GLOBAL) && i < node->operands.count; i++)
+    for (int i = 0; node->op == OP_LOAD && i < node->operands.count; i++)
       add_value_to_slice(&addresses, operand(node, i));
   }
   for (int i = 0; i < loads.count; i++) {
@@ -125,7 +125,6 @@ static void load_early_in(Kernel *kernel, Node *loop) {
     int bytes = (type->layout ? register_count(type->layout) : 1) * element_bytes(type);
     Slice address = address_of(ctx, loop, loads.items[i]);
     if (bytes > room || !can_run_early(&address, &footprint, loads.items[i])) continue;
-    if (!loads.items[i]->attributes.access.vector) measure_accesses(kernel);
     room -= bytes;
     load_early(kernel, &address, loop, loads.items[i]);
   }

@@ -10,6 +10,7 @@ enum {
   MOST_BLOCKS = 4,
   RESERVED_SHARED_BYTES = 1024, // by the driver, for each block
   ROOMY_PRODUCER = 40,
+  COPYING_PRODUCER = 36, // apart from its addresses
   TIGHT_PRODUCER = 32,
   TIGHTEST_PRODUCER = 24,       // only where the alternative is a consumer that spills
   PRODUCT_EXTRA_REGISTERS = 32, // the assembler wants any one product to fit before the trade
@@ -70,12 +71,12 @@ static Occupancy arrange_copying(const Kernel *kernel, const Needs *needs, int d
   const Chip *chip = kernel->chip;
   int warps = kernel->options.warps, groups = warps / GROUP_WARPS;
   int resting = registers_for_warps(chip, warps + GROUP_WARPS);
-  int producer = round_up(ROOMY_PRODUCER + 2 * needs->thread_copies, REGISTER_UNIT);
+  int producer = round_up(COPYING_PRODUCER + 2 * needs->thread_copies, REGISTER_UNIT);
   int spare = whole_units((resting * (groups + 1) - producer) / groups) - demand;
   bool is_alone =
       demand > registers_for_warps(chip, 2 * warps) || needs->wanted_bytes > chip->shared_bytes / 2;
-  return (Occupancy){demand && is_alone && spare >= 0 && producer < resting, chip->shared_bytes,
-                     resting, producer, spare};
+  bool fits = producer <= ROOMY_PRODUCER || (spare >= 0 && producer <= resting);
+  return (Occupancy){demand && is_alone && fits, chip->shared_bytes, resting, producer, spare};
 }
 
 Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {

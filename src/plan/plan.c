@@ -1,5 +1,6 @@
 #include "plan/plan.h"
 
+#include "analysis/access.h"
 #include "plan/steps.h"
 
 static void drop_assumptions(Kernel *kernel) {
@@ -37,6 +38,7 @@ static const Step steps[] = {
     {"clean-up", clean_up, true}, // the conversions that turned out to change nothing
     {"reloads", reload_conversions, false},
     {"order", order_global_accesses, false},
+    {"accesses", measure_accesses, true}, // facts do not pass through buffers and roles
     {"early loads", load_a_trip_early, false},
     {"waits", delay_waits, false},
     {"producer", split_producer, false}, // releases buffers at the waits

@@ -76,6 +76,10 @@ static void produce(const Roles *s, const Channel *channel, Position at) {
     Node *copy = twin(s, streams->items[i].copy);
     Value *slot = build_ring_slot(&b, ring->buffers.items[i], at.slot);
     if (copy->op == OP_TMA_LOAD) copy->operands.items[1] = slot;
+    // Addresses that are worked out ahead of the wait would all need registers at once.
+    const Node *address = operand(copy, 0)->node;
+    if (address && address->op == OP_OFFSET && address->parent == copy->parent)
+      copy->operands.items[0] = result(clone_node(&b, address, &(Copies){0}), 0);
     copy->operands.items[2] = copy->op == OP_TMA_LOAD ? full : slot;
     move_node(&b, copy);
   }

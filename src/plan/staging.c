@@ -108,21 +108,20 @@ static const char *why_not_early(const Slice *address, const Footprint *loop) {
   return NULL;
 }
 
-static int copy_vector_bits(const Loads *l, const Node *load, Layout *layout) {
-  *layout = copy_layout(l->kernel, load, l->facts);
-  return vector_bits(load, l->facts, &layout->level[LEVEL_REGISTER]);
+static int copy_vector_bits(const Loads *l, const Node *load) {
+  Layout layout = copy_layout(l->kernel, load, l->facts);
+  return vector_bits(load, l->facts, &layout.level[LEVEL_REGISTER]);
 }
 
 static const char *why_not_staged(const Loads *l, const Node *load, const Footprint *footprint) {
   const Value *other = operand(load, 2);
   const Type *type = result(load, 0)->type;
-  Layout layout;
   if (has_effects(load)) return "it is volatile";
   if (other && !(made_by(other, OP_CONST) && other->node->attributes.number == 0))
     return "its `other` is not zero";
   if (type->pointer_depth || type->element == SCALAR_I1 || type->shape.rank == MAX_RANK)
     return "its type has no buffer form";
-  if (accessed_bytes(load) << copy_vector_bits(l, load, &layout) < NARROWEST_COPY_BYTES)
+  if (accessed_bytes(load) << copy_vector_bits(l, load) < NARROWEST_COPY_BYTES)
     return "a thread cannot be shown to read 4 aligned bytes at once";
   if (may_overwrite(footprint, operand(load, 0))) return "the loop may write what it reads";
   Slice address = slice_of_body(l->kernel->ctx, load->parent->owner);
@@ -141,8 +140,7 @@ static bool is_common_to_programs(Kernel *kernel, const Value *pointer) {
 }
 
 static void stage_load(const Loads *l, Node *load) {
-  Layout layout;
-  int vector = copy_vector_bits(l, load, &layout);
+  Layout layout = copy_layout(l->kernel, load, l->facts);
   Value *pointer = operand(load, 0), *mask = operand(load, 1);
   Builder b = builder_before(l->kernel, load);
   Value *buffer = build_allocate(
@@ -151,7 +149,6 @@ static void stage_load(const Loads *l, Node *load) {
   if (mask) mask = build_convert(&b, mask, &layout);
   Node *copy = build_planned(&b, OP_COPY_ASYNC, 0, OPERANDS(pointer, mask, buffer));
   copy->attributes.access = load->attributes.access;
-  copy->attributes.access.vector = 1 << vector;
   if (!load->attributes.access.cache && is_common_to_programs(l->kernel, operand(load, 0)))
     copy->attributes.access.cache = CACHE_CA;
   load_through(&b, load, buffer);

@@ -7,6 +7,8 @@ import importlib.util
 import os
 import random
 
+import kiln
+import kiln.language as tl
 import numpy as np
 import pytest
 
@@ -76,3 +78,17 @@ def test_a_gather(seed, tmp_path):
     np.testing.assert_array_equal(
         out, np.where(live, 4096 + np.fmod(at, 4096), -1), path.read_text()
     )
+
+
+def test_rows_that_an_index_picks_are_stored_in_vectors():
+    @kiln.jit
+    def scatter(a, rows, out, width):
+        i = tl.arange(0, 64)
+        row = tl.load(rows + i)[:, None]
+        tile = tl.load(a + row * 64 + i)
+        tl.store(out + (row ^ 1) * width + i, tl.dot(tile, tile) + row)
+
+    a, out = np.eye(64, dtype=np.float16), np.zeros((64, 80), np.float16)
+    kernel = scatter[(1,)](a, np.arange(64, dtype=np.int32), out, 80)
+    assert "st.global.b16" not in kernel.asm["ptx"]
+    np.testing.assert_array_equal(out[np.arange(64) ^ 1, :64], a + np.arange(64)[:, None])
