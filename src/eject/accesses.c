@@ -131,8 +131,10 @@ static const char *buffer_call(Writer *w, const Node *node) {
   switch (node->op) {
   case OP_BUFFER_INDEX: return FORMAT(w, "index(%s)", number_source(w, operand(node, 1)));
   case OP_BUFFER_VIEW: return view_method(w, node);
+  case OP_TENSOR_LOAD:
   case OP_BUFFER_LOAD:
     return FORMAT(w, "load(%s)", layout_source(w, layout_name_for(w, result(node, 0))));
+  case OP_TENSOR_STORE:
   case OP_BUFFER_STORE: return FORMAT(w, "store(%s)", source_of(w, node, 1));
   case OP_DEALLOCATE: return "_keep_alive()";
   default: return NULL;
@@ -156,8 +158,9 @@ static const char *mbarrier_call(Writer *w, const Node *node) {
                   condition(w, "pred", operand(node, 1)),
                   node->attributes.flags & FLAG_EACH_WARP ? ", each_warp=True" : "");
   case OP_MBARRIER_WAIT:
-    return FORMAT(w, "wait(%s, %s%s)", source_of(w, node, 0), number_source(w, operand(node, 2)),
-                  condition(w, "pred", operand(node, 1)));
+    return FORMAT(w, "wait(%s, %s%s%s)", source_of(w, node, 0), number_source(w, operand(node, 2)),
+                  condition(w, "pred", operand(node, 1)),
+                  node->attributes.flags & FLAG_COMPLETE ? ", is_last=True" : "");
   default: return NULL;
   }
 }
@@ -253,7 +256,9 @@ Phrase access_phrase(Writer *w, const Node *node) {
   if (node->op == OP_LOAD || node->op == OP_STORE || node->op == OP_ATOMIC ||
       node->op == OP_COPY_ASYNC)
     return through_pointers(w, node);
-  const char *call = buffer_call(w, node);
+  const char *call = tensor_memory_source(w, node);
+  if (call) return (Phrase){call, BINDS_ALL, NULL};
+  call = buffer_call(w, node);
   if (call)
     return (Phrase){FORMAT(w, "%s.%s", source_of(w, node, 0), call), BINDS_ALL,
                     node->op == OP_BUFFER_LOAD ? layout_name_for(w, result(node, 0)) : NULL};

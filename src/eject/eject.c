@@ -14,6 +14,7 @@ static const struct {
 } imports[IMPORT_COUNT] = {
     [IMPORT_TL] = {"tl", "from kiln import language as tl"},
     [IMPORT_AMPERE] = {"ampere", "from " NVIDIA " import ampere"},
+    [IMPORT_BLACKWELL] = {"blackwell", "from " NVIDIA " import blackwell"},
     [IMPORT_HOPPER] = {"hopper", "from " NVIDIA " import hopper"},
     [IMPORT_COPY] = {"async_copy", "from " NVIDIA ".ampere import async_copy"},
     [IMPORT_MBARRIER] = {"mbarrier", "from " NVIDIA ".hopper import mbarrier"},

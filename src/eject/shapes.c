@@ -131,7 +131,9 @@ Phrase shape_phrase(Writer *w, const Node *node) {
     return laid_out(w, node,
                     FORMAT(w, "gl.histogram(%s, %d, %s", operand_source(w, node, 0),
                            shape->extent[0], operand_source(w, node, 1)));
-  case OP_WARP_MMA: return product(w, node, FORMAT(w, "%s.mma_v2", imported(w, IMPORT_AMPERE)));
+  case OP_WARP_MMA:
+    if (chip_has(w->kernel->chip, FEATURE_MFMA)) return product(w, node, "gl.amd.cdna3.mfma");
+    return product(w, node, FORMAT(w, "%s.mma_v2", imported(w, IMPORT_AMPERE)));
   case OP_SCALAR_DOT: return product(w, node, "gl.dot_fma");
   default: return (Phrase){0};
   }

@@ -58,6 +58,7 @@ typedef enum {
   IMPORT_TL,
   IMPORT_HOPPER,
   IMPORT_AMPERE,
+  IMPORT_BLACKWELL,
   IMPORT_COPY,
   IMPORT_MBARRIER,
   IMPORT_TMA,
@@ -153,6 +154,10 @@ typedef enum {
 // layout name of their result.
 const LayoutName *phrase_together(Writer *w, int count, Value *const *values, unsigned leeway,
                                   Phrase *phrases);
+
+// tensor_memory.c: NULL for a node that has nothing to do with it.
+
+const char *tensor_memory_source(Writer *w, const Node *node);
 
 // arithmetic.c, shapes.c and accesses.c: the call or expression for a node; no text if it is not
 // theirs.

@@ -1,14 +1,10 @@
 // cluster.c: tiles and buffers that are divided differently among the blocks of a cluster.
 //
-// A block may read the buffers of the others, but writes only its own.
+// A block may read the buffers of the others, but writes only its own unless it scatters.
 #include "expand/expansion.h"
 #include "layout/transfer.h"
 
 void build_cluster_barrier(Expansion *e) {
-  for (const Node *outer = e->builder.region->owner; outer; outer = outer->parent->owner)
-    if (outer->op == OP_ROLES)
-      fail(e->ctx, e->builder.at,
-           "data cannot move between the blocks of a cluster inside warp_specialize");
   build_node(&e->builder, OP_BARRIER, 0, NULL)->attributes.flags = FLAG_CLUSTER;
 }
 
@@ -22,13 +18,25 @@ Layout in_every_block(const Layout *layout) {
   return whole;
 }
 
+static void put_between_barriers(Expansion *e, Node *node) {
+  build_cluster_barrier(e);
+  e->builder.before = node->next;
+  build_cluster_barrier(e);
+}
+
 Values expand_buffer_load(Expansion *e, Node *node) {
-  if (reaches_other_blocks(result(node, 0)->type->layout, operand(node, 0)->type->shared)) {
-    build_cluster_barrier(e);
-    e->builder.before = node->next;
-    build_cluster_barrier(e);
-  }
+  if (reaches_other_blocks(result(node, 0)->type->layout, operand(node, 0)->type->shared))
+    put_between_barriers(e, node);
   return (Values){0};
+}
+
+Values expand_indexed_access(Expansion *e, Node *node) {
+  if (indexes_other_blocks(operand(node, 1)->type->layout, node->attributes.axis,
+                           operand(node, 0)->type->shared)) {
+    put_between_barriers(e, node);
+    e->builder.before = node;
+  }
+  return node->op == OP_BUFFER_SCATTER ? expand_atomic(e, node) : (Values){0};
 }
 
 // Much like `layout`, with each block holding what its part of the buffer does.

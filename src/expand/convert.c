@@ -143,6 +143,7 @@ static Layout repeating_layout(const Expansion *e) {
 
 // Only an element's owner has its old value, and only the owner stores it.
 Values expand_atomic(Expansion *e, Node *node) {
+  if (!node->results.count || !e->uses[result(node, 0)->id]) return (Values){0};
   const Type *type = result(node, 0)->type;
   Layout layout = type->layout ? *type->layout : repeating_layout(e);
   // Blocks that repeat an element each update a buffer of their own.

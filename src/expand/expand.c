@@ -20,8 +20,9 @@ static const struct {
     [OP_MBARRIER_EXPECT] = {expand_mbarrier_arrive, "another block keeps the mbarrier"},
     [OP_MBARRIER_ARRIVE] = {expand_mbarrier_arrive, "another block keeps the mbarrier"},
     [OP_ATOMIC] = {expand_atomic, "an atomic's old value goes to the threads that repeat it"},
-    [OP_BUFFER_SCATTER] = {expand_atomic,
-                           "an atomic's old value goes to the threads that repeat it"},
+    [OP_BUFFER_GATHER] = {expand_indexed_access, "a gather from other blocks"},
+    [OP_BUFFER_SCATTER] = {expand_indexed_access,
+                           "a scatter that concerns other threads or blocks"},
 };
 
 static int allocated_bytes(const Value *buffer) {
@@ -68,13 +69,11 @@ static void expand_node(Expansion *e, Node *node) {
   remove_node(node);
 }
 
-static void expand_region(Expansion *e, Region *body, const int *uses) {
+static void expand_region(Expansion *e, Region *body) {
   int64_t held = 0;
   EACH_NODE (node, body) {
     if (!body->owner) e->scratch_budget = scratch_budget(e->kernel, node, &held);
-    for (int i = 0; i < node->regions.count; i++) expand_region(e, region(node, i), uses);
-    bool is_used = node->results.count && uses[result(node, 0)->id];
-    if (expansions[node->op].expand == expand_atomic && !is_used) continue;
+    for (int i = 0; i < node->regions.count; i++) expand_region(e, region(node, i));
     if (expansions[node->op].expand) expand_node(e, node);
   }
 }
@@ -82,7 +81,8 @@ static void expand_region(Expansion *e, Region *body, const int *uses) {
 void expand_kernel(Kernel *kernel) {
   // Stores to a buffer are never dropped, so nothing that is dead may be expanded.
   clean_up(kernel);
-  Expansion e = {.kernel = kernel, .ctx = kernel->ctx};
-  expand_region(&e, kernel->body, count_uses(kernel));
+  Expansion e = {.kernel = kernel, .ctx = kernel->ctx, .uses = count_uses(kernel)};
+  expand_region(&e, kernel->body);
   apply_replacements(kernel->body);
+  expand_role_barriers(&e);
 }

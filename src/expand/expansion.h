@@ -11,6 +11,7 @@ typedef struct {
   Builder builder; // before the node being expanded
   Kernel *kernel;
   Context *ctx;
+  const int *uses;    // of the values that the kernel had at the start
   int scratch_budget; // the bytes beyond which a conversion goes in rounds
 } Expansion;
 
@@ -21,6 +22,7 @@ Values expand_convert(Expansion *e, Node *node);         // convert.c
 Values expand_atomic(Expansion *e, Node *node);          // convert.c
 Values expand_buffer_load(Expansion *e, Node *node);     // cluster.c
 Values expand_buffer_store(Expansion *e, Node *node);    // cluster.c
+Values expand_indexed_access(Expansion *e, Node *node);  // cluster.c
 Values expand_tma_load(Expansion *e, Node *node);        // cluster.c
 Values expand_mbarrier_arrive(Expansion *e, Node *node); // cluster.c
 Values expand_reduce(Expansion *e, Node *node);          // reduce.c
@@ -44,6 +46,9 @@ Values expand_without_padding(Expansion *e, Node *node, Expander *expand);
 void build_cluster_barrier(Expansion *e);
 // A plain layout, much like this one, that has the whole tile in every block.
 Layout in_every_block(const Layout *layout);
+
+// role_barriers.c: comes last, since other expansions add cluster barriers.
+void expand_role_barriers(Expansion *e);
 
 // tiles.c
 Values one_value(Expansion *e, Value *value);

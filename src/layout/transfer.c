@@ -32,6 +32,13 @@ bool reaches_other_blocks(const Layout *layout, const SharedLayout *shared) {
   return false;
 }
 
+bool indexes_other_blocks(const Layout *indices, int axis, const SharedLayout *shared) {
+  Layout others = layout_off_axis(indices, axis, &shared->dims);
+  int shift = dim_shift(&shared->dims, axis);
+  return touched_bits(&shared->blocks, shift, shift + shared->dims.bits[axis]) ||
+         reaches_other_blocks(&others, shared);
+}
+
 // The low offset bits that neither the buffer nor the choice of a warp disturbs.
 static int aligned_bits(const Layout *offsets, const SharedLayout *shared) {
   uint32_t touched = shared->origin;

@@ -31,6 +31,9 @@ Layout layout_mapped(const Layout *layout, const Bases *map);
 Layout block_distances(const Layout *layout, const SharedLayout *shared);
 bool reaches_other_blocks(const Layout *layout, const SharedLayout *shared);
 
+// Likewise for elements whose coordinate along `axis` is given by a tile in this layout.
+bool indexes_other_blocks(const Layout *indices, int axis, const SharedLayout *shared);
+
 // With as few instructions as there can be. `matrices` allows the matrix forms.
 TransferPlan plan_transfer(const Layout *layout, const SharedLayout *shared, int element_bytes,
                            bool matrices);

@@ -145,18 +145,21 @@ typedef struct {
   const Value *buffer, *indices;
   Layout offsets; // of the other coordinates
   Bases axis;     // the offset of each bit of an index; higher bits are ignored
+  bool is_remote;
+  Layout distances; // likewise for the block's number: see block_distances
+  Bases axis_blocks;
 } Indexing;
 
-static Indexing start_indexing(Lowering *l, const Node *node) {
+static Indexing start_indexing(const Node *node) {
   Indexing x = {.buffer = operand(node, 0), .indices = operand(node, 1)};
   const SharedLayout *shared = x.buffer->type->shared;
   int axis = node->attributes.axis, shift = dim_shift(&shared->dims, axis);
   Layout others = layout_off_axis(x.indices->type->layout, axis, &shared->dims);
-  require_own_block(l, node, &others);
+  x.is_remote = indexes_other_blocks(x.indices->type->layout, axis, shared);
+  x.distances = block_distances(&others, shared);
   x.offsets = layout_mapped(&others, &shared->offsets);
   for (int i = 0; i < shared->dims.bits[axis]; i++) {
-    if (shared->blocks.basis[shift + i])
-      fail(l->ctx, node->at, "the indexed axis is divided among the blocks of a cluster");
+    add_basis(&x.axis_blocks, shared->blocks.basis[shift + i]);
     add_basis(&x.axis, shared->offsets.basis[shift + i]);
   }
   return x;
@@ -172,34 +175,55 @@ static Term *indexed_address(Lowering *l, const Indexing *x, int reg) {
   return term_add(t, term_of(l, x->buffer), padded_bytes(l, x->buffer->type, offset));
 }
 
+static Term *indexed_block(Lowering *l, const Indexing *x, int reg) {
+  if (!x->is_remote) return NULL;
+  Thread *t = l->thread;
+  Term *index = term_resize(t, terms_of(l, x->indices)[reg], 32, false);
+  Term *distance = term_unsigned(t, T_XOR, thread_part(l, &x->distances),
+                                 apply_bases_to(l, &x->axis_blocks, index));
+  distance = term_with(t, T_XOR, distance,
+                       apply_bases(&x->distances.level[LEVEL_REGISTER], (uint32_t)reg));
+  return term_unsigned(t, T_XOR, distance, l->target->special(l, SPECIAL_BLOCK, 0));
+}
+
 void lower_buffer_gather(Lowering *l, const Node *node) {
-  Indexing x = start_indexing(l, node);
+  Indexing x = start_indexing(node);
   const Type *type = result(node, 0)->type;
   Term **terms = define_terms(l, result(node, 0));
   EACH_REGISTER (reg, l, type) {
-    load_shared(l, indexed_address(l, &x, reg), inside_predicate(l, type, reg), term_bits(type), 1,
-                &terms[reg]);
+    Term *address = indexed_address(l, &x, reg), *words[2];
+    if (x.is_remote) {
+      l->target->load_remote(l, address, indexed_block(l, &x, reg), element_bytes(type), words);
+      unpack_words(l->thread, words, term_bits(type), 1, &terms[reg]);
+    } else {
+      load_shared(l, address, inside_predicate(l, type, reg), term_bits(type), 1, &terms[reg]);
+    }
   }
 }
 
 void lower_buffer_scatter(Lowering *l, const Node *node) {
-  Indexing x = start_indexing(l, node);
+  Indexing x = start_indexing(node);
   const Value *mask = operand(node, 2), *value = operand(node, 3);
+  if (x.is_remote && node->attributes.mode &&
+      repeating_bits(value->type->layout, LEVEL_BLOCK) & dividing_blocks(x.buffer->type->shared))
+    fail(l->ctx, node->at, "blocks that repeat an element cannot update it in one block's buffer");
   Term *owner = block_owner_predicate(l, value->type->layout);
   bool returns = node->results.count && l->uses[result(node, 0)->id];
-  Term **old = returns ? define_terms(l, result(node, 0)) : NULL;
+  Term **old = node->results.count ? define_terms(l, result(node, 0)) : NULL;
   EACH_REGISTER (reg, l, value->type) {
     Term *when = term_and(l->thread, owner, inside_predicate(l, value->type, reg));
     if (mask) when = term_and(l->thread, when, terms_of(l, mask)[reg]);
     Term *address = indexed_address(l, &x, reg), *element = terms_of(l, value)[reg];
     Transfer transfer = {.shared = true,
                          .address = address,
+                         .block = indexed_block(l, &x, reg),
                          .when = when,
                          .count = 1,
                          .parts = &element,
-                         .access.scope = SCOPE_BLOCK};
-    if (node->attributes.mode == ATOMIC_NONE) store_shared(l, address, when, 1, &element);
-    else l->target->atomic(l, &transfer, node->attributes.mode, value->type->element, NULL, old);
-    if (old) old[reg] = transfer.parts[0];
+                         .access.scope = x.is_remote ? SCOPE_GPU : SCOPE_BLOCK};
+    if (node->attributes.mode == ATOMIC_NONE) store_elements(l, transfer, 1, &element);
+    else
+      l->target->atomic(l, &transfer, node->attributes.mode, value->type->element, NULL, returns);
+    if (returns) old[reg] = transfer.parts[0];
   }
 }

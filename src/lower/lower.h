@@ -20,9 +20,10 @@ typedef enum { SPECIAL_THREAD, SPECIAL_PROGRAM, SPECIAL_PROGRAMS, SPECIAL_BLOCK 
 typedef struct {
   bool shared; // else global
   Term *address;
-  Term *base; // if not NULL, the same in all threads; `address` is then 32 bits of offset from it
-  Term *when; // NULL: always
-  int count;  // of parts: one of 8 or 16 bits, or up to four of 32, or up to two of 64
+  Term *base;  // if not NULL, the same in all threads; `address` is then 32 bits of offset from it
+  Term *block; // for a store or an atomic: whose shared memory it is, if not this block's
+  Term *when;  // NULL: always
+  int count;   // of parts: one of 8 or 16 bits, or up to four of 32, or up to two of 64
   Term **parts;
   Access access;
   bool is_volatile;

@@ -109,3 +109,60 @@ def test_a_store_can_count_on_an_mbarrier():
     y = np.zeros(512, np.int32)
     store_and_signal[(1,)](y, num_ctas=2)
     np.testing.assert_array_equal(y, np.arange(512))
+
+
+@gluon.jit
+def permute_columns(x, order, out, SCATTERS: gl.constexpr):
+    layout: gl.constexpr = gl.BlockedLayout([1, 1], [1, 32], [4, 1], [1, 0], [[0, 1], [1, 0]])
+    shared: gl.constexpr = gl.SwizzledSharedLayout(2, 1, 4, [1, 0], [[0, 1], [0, 2]])
+    rows = gl.arange(0, 8, gl.SliceLayout(1, layout))[:, None]
+    at = rows * 64 + gl.arange(0, 64, gl.SliceLayout(0, layout))[None, :]
+    values, columns = gl.load(x + at), gl.load(order + at)
+    buffer = gl.allocate_shared_memory(gl.int32, [8, 64], shared, values)
+    if SCATTERS == "add":
+        buffer.atomic_scatter_add(values, columns, 1)
+    elif SCATTERS:
+        buffer.scatter(values, columns, 1)
+    gl.store(out + at, buffer.load(layout) if SCATTERS else buffer.gather(columns, 1))
+
+
+@pytest.mark.parametrize("scatters", [False, True, "add"])
+def test_gathers_and_scatters_reach_other_blocks(scatters, monkeypatch):
+    monkeypatch.setenv("KILN_CHECK", "strict")
+    chance = np.random.default_rng(0)
+    x = chance.integers(0, 1000, (8, 64), np.int32)
+    order = chance.permuted(np.tile(np.arange(64, dtype=np.int32), (8, 1)), axis=1)
+    out = np.zeros_like(x)
+    permute_columns[(1,)](x, order, out, scatters, num_ctas=4)
+    moved = np.take_along_axis(x, np.argsort(order) if scatters else order, 1)
+    assert np.array_equal(out, moved + x if scatters == "add" else moved)
+
+
+@gluon.jit
+def transpose_often(x, trips):
+    layout: gl.constexpr = gl.BlockedLayout([1, 1], [1, 32], [4, 1], [1, 0], [[1, 0]])
+    rows = gl.arange(0, 32, gl.SliceLayout(1, layout))[:, None]
+    at = rows * 32 + gl.arange(0, 32, gl.SliceLayout(0, layout))[None, :]
+    tile, trip = gl.load(x + at), 0
+    while trip < trips:
+        for step in range(2):
+            if step == 1 or trip == 0:
+                tile = gl.convert_layout(tile.permute(1, 0), layout) + 1
+            gl.barrier(cluster=True)
+        trip += 1
+    gl.store(x + at, tile)
+
+
+@gluon.jit
+def transpose_in_roles(x, trips):
+    gl.warp_specialize(
+        [(transpose_often, (x, trips)), (transpose_often, (x + 1024, trips + 1))], [4]
+    )
+
+
+def test_each_role_has_cluster_barriers_of_its_own(monkeypatch):
+    monkeypatch.setenv("KILN_CHECK", "strict")
+    x = np.arange(2048, dtype=np.int32).reshape(2, 32, 32)
+    out = x.copy()
+    transpose_in_roles[(1,)](out, 2, num_ctas=2)
+    assert np.array_equal(out, [x[0].T + 3, x[1] + 4])

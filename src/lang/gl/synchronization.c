@@ -201,8 +201,8 @@ static Object *mbarrier_wait(Evaluator *ev, const Call *call) {
   Object *phase = tensor_argument(ev, call, 1);
   if (rank_of(phase) || !is_integer(phase)) reject_argument(ev, call, 1, "an integer scalar");
   Value *parity = cast_to(ev, phase, SCALAR_I32)->value, *when = predicate_argument(ev, call, 2);
-  build_node(ev->b, OP_MBARRIER_WAIT, OPERANDS(mbarrier, when, parity))->attributes.axis =
-      sharing_blocks(ev, call, 0);
+  build_node(ev->b, OP_MBARRIER_WAIT, OPERANDS(mbarrier, when, parity))->attributes = (Attributes){
+      .axis = sharing_blocks(ev, call, 0), .flags = bool_argument(ev, call, 4) ? FLAG_COMPLETE : 0};
   return NULL;
 }
 
@@ -251,7 +251,7 @@ static const Builtin ampere_mbarrier_builtins[] = {
     {"allocate_mbarrier(batch=None, two_ctas=False)", allocate_mbarrier, 0},
     {"init(mbarrier, count)", mbarrier_init, 0},
     {"invalidate(mbarrier)", mbarrier_invalidate, 0},
-    {"wait(mbarrier, phase, pred=True, deps=())", mbarrier_wait, 0},
+    {"wait(mbarrier, phase, pred=True, deps=(), *, is_last=False)", mbarrier_wait, 0},
     {"arrive(mbarrier, *, count=1, pred=True, each_warp=False, cta_mask=0)", mbarrier_arrive, 0},
 };
 static const Builtin hopper_mbarrier_builtins[] = {
@@ -276,9 +276,6 @@ const BuiltinTable blackwell_fence_table = {GLUON ".nvidia.blackwell", BUILTINS(
 
 static Object *cluster_barrier(Evaluator *ev, const Call *call) {
   require_features(ev->kernel, ev->b->at, FEATURE_CLUSTERS, "a cluster barrier");
-  for (const Region *outer = ev->b->region; outer->owner; outer = outer->owner->parent)
-    if (outer->owner->op == OP_ROLES)
-      REJECT(ev, "a cluster barrier needs every warp, so it cannot be inside warp_specialize");
   bool is_relaxed = call->count && bool_argument(ev, call, 0);
   Node *node = build_node(ev->b, OP_BARRIER, 0, NULL);
   node->attributes.flags = FLAG_CLUSTER | (is_relaxed ? FLAG_RELAXED : 0);

@@ -2,7 +2,7 @@
 #include "target/nvidia/nvidia.h"
 
 // A block's window is contiguous, so one mapped address serves with any constant added.
-static Term *remote_address(Lowering *l, Term *address, Term *block) {
+Term *remote_address(Lowering *l, Term *address, Term *block) {
   int64_t offset;
   Term *base = split_constant(l->thread, address, &offset);
   Term *mapped =

@@ -100,6 +100,12 @@ void ptx_lower_mbarrier_arrive(Lowering *l, const Node *node) {
   } else {
     when = leader_predicate(l, when);
   }
+  if (node->attributes.flags & FLAG_CLUSTER) { // at every block's
+    for (int block = 0; block < l->kernel->record.cluster_blocks; block++)
+      ptx_effect(l, when, "mbarrier.arrive.release.cluster.shared::cluster.b64 _, $[0]",
+                 TERMS(remote_address(l, address, term_i32(l->thread, block))));
+    return;
+  }
   // The scope stays the block's, which covers the accesses to its shared memory. With the
   // cluster's, ptxas puts a fence for the whole GPU before each arrival.
   if (node->attributes.axis) {
@@ -128,14 +134,16 @@ void ptx_lower_mbarrier_wait(Lowering *l, const Node *node) {
   if (when && term_equals(when, 0)) return;
   Instr *branch = when && !is_constant(when) ? begin_if(t, when) : NULL;
   Term *parity = term_with(t, T_AND, term_resize(t, term_of(l, operand(node, 2)), 32, false), 1);
-  VendorInstr spin = {.text = format_string(l->ctx,
-                                            "wait_$=:\n"
-                                            "\tmbarrier.%s_wait.parity.shared.b64 $0, $[1], $2;\n"
-                                            "\t@!$0 bra.uni wait_$=",
-                                            has_async_proxy(l) ? "try" : "test"),
-                      WITH_TERMS(term_of(l, operand(node, 0)), parity),
-                      .result_count = 1,
-                      .result_bits = 1};
+  VendorInstr spin = {
+      .text = format_string(l->ctx,
+                            "wait_$=:\n"
+                            "\tmbarrier.%s_wait.parity%s.shared.b64 $0, $[1], $2;\n"
+                            "\t@!$0 bra.uni wait_$=",
+                            has_async_proxy(l) ? "try" : "test",
+                            node->attributes.flags & FLAG_CLUSTER ? ".acquire.cluster" : ""),
+      WITH_TERMS(term_of(l, operand(node, 0)), parity),
+      .result_count = 1,
+      .result_bits = 1};
   add_vendor(t, &spin);
   if (!branch) return;
   branch->uniform = true;

@@ -7,6 +7,11 @@ static bool is_unconditional(const Transfer *transfer) {
   return !transfer->when || term_equals(transfer->when, 1);
 }
 
+static Term *address_in(Lowering *l, const Transfer *transfer) {
+  return transfer->block ? remote_address(l, transfer->address, transfer->block)
+                         : transfer->address;
+}
+
 // PTX takes one of: volatile, a cache operator, an eviction priority.
 static const char *access_qualifiers(const Transfer *transfer, bool loads) {
   static const char *const for_loads[] = {[CACHE_CA] = "global.ca",
@@ -20,6 +25,7 @@ static const char *access_qualifiers(const Transfer *transfer, bool loads) {
                                            [CACHE_WT] = "global.wt"};
   static const char *const evictions[] = {"global", "global.L1::evict_first",
                                           "global.L1::evict_last"};
+  if (transfer->block) return "shared::cluster";
   if (transfer->shared) return transfer->is_volatile ? "volatile.shared" : "shared";
   if (transfer->is_volatile) return "volatile.global";
   const char *cached = (loads ? for_loads : for_stores)[transfer->access.cache];
@@ -62,7 +68,7 @@ void ptx_load(Lowering *l, Transfer *transfer) {
 
 void ptx_store(Lowering *l, const Transfer *transfer) {
   int count = transfer->count;
-  Term *operands[5] = {transfer->address};
+  Term *operands[5] = {address_in(l, transfer)};
   for (int i = 0; i < count; i++) operands[1 + i] = transfer->parts[i];
   VendorInstr store = {.text =
                            format_string(l->ctx, "st.%s%s.b%d $[0], %s",
@@ -104,7 +110,10 @@ static const char *atomic_qualifiers(Context *ctx, const Transfer *transfer, Ato
   static const char *const kinds[] = {"", "add", "min", "max", "and", "or", "xor", "exch", "cas"};
   bool on_halves = kind == ATOMIC_ADD && scalar_bits(element) == 16;
   return format_string(ctx, "%s.%s.%s.%s%s%s.%s", orders[transfer->access.order],
-                       scopes[transfer->access.scope], transfer->shared ? "shared" : "global",
+                       scopes[transfer->access.scope],
+                       transfer->block    ? "shared::cluster"
+                       : transfer->shared ? "shared"
+                                          : "global",
                        kinds[kind], on_halves ? ".noftz" : "", vector_suffix(parts),
                        atomic_type(ctx, kind, element, parts < transfer->count));
 }
@@ -121,7 +130,7 @@ void ptx_atomic(Lowering *l, Transfer *transfer, Atomic kind, Scalar element, Te
   Term *operands[10];
   int count = 0;
   while (count < tied) operands[count++] = term_constant(t, bits * per_part, 0);
-  operands[count++] = transfer->address;
+  operands[count++] = address_in(l, transfer);
   if (expected) operands[count++] = expected;
   for (int i = 0; i < parts; i++)
     operands[count++] = term_pack(t, per_part, transfer->parts + i * per_part);

@@ -37,6 +37,7 @@ Term *multicast_mask(Lowering *l, uint32_t group); // in that block: one bit for
 Term *neighbours_mask(Lowering *l, uint32_t set);
 Term *leader_address(Lowering *l, Term *address, uint32_t group); // the same place in that block
 void ptx_cluster_barrier(Lowering *l, const Node *node);
+Term *remote_address(Lowering *l, Term *address, Term *block);
 void ptx_load_remote(Lowering *l, Term *address, Term *block, int bytes, Term **words);
 
 // warp.c

@@ -1,0 +1,97 @@
+// role_barriers.c: a cluster barrier inside a role is for that role's warps in all the blocks.
+//
+// The hardware's needs every warp, so mbarriers stand in. Each block arrives at every block's, and
+// waits at its own. Barrier n uses mbarrier n % 2, so that a block which is one barrier ahead does
+// not arrive in a phase that another has yet to end.
+#include "expand/expansion.h"
+
+static bool is_cluster_barrier(const Node *node) {
+  return node->op == OP_BARRIER && node->attributes.flags & FLAG_CLUSTER;
+}
+
+static bool has_cluster_barrier(const Region *body) {
+  for (const Node *node = body->first; node; node = next_nested(node, body))
+    if (is_cluster_barrier(node)) return true;
+  return false;
+}
+
+// Each function below takes the number of barriers that the role has passed, and returns the new.
+
+static Value *replace_barrier(Kernel *kernel, Node *barrier, Value *pair, Value *passed) {
+  Builder b = builder_after(kernel, barrier);
+  BarrierPart part = (BarrierPart)barrier->attributes.mode;
+  Value *one = build_i32(&b, 1), *own = build_slot(&b, pair, build_binary(&b, OP_AND, passed, one));
+  Attributes across = {.number = 1, .flags = FLAG_CLUSTER | FLAG_PLANNED};
+  barrier->attributes = (Attributes){0};
+  if (part == BARRIER_WAIT) remove_node(barrier);
+  else build_node(&b, OP_MBARRIER_ARRIVE, OPERANDS(own, NULL))->attributes = across;
+  if (part == BARRIER_ARRIVE) return passed;
+  Value *phase = build_binary(&b, OP_SHR, passed, one);
+  build_node(&b, OP_MBARRIER_WAIT, OPERANDS(own, NULL, phase))->attributes = across;
+  return build_binary(&b, OP_ADD, passed, one);
+}
+
+static Value *replace_in_region(Kernel *kernel, Region *body, Value *pair, Value *passed);
+
+static Value *replace_in_node(Kernel *kernel, Node *node, Value *pair, Value *passed) {
+  if (is_cluster_barrier(node)) return replace_barrier(kernel, node, pair, passed);
+  bool has_any = false;
+  for (int i = 0; i < node->regions.count; i++) has_any |= has_cluster_barrier(region(node, i));
+  if (!has_any || (node->op != OP_FOR && node->op != OP_WHILE && node->op != OP_IF)) return passed;
+  if (node->op == OP_FOR) {
+    Value *inside = add_loop_state(kernel, node, passed);
+    return set_next_state(inside, replace_in_region(kernel, region(node, 0), pair, inside));
+  }
+  if (node->op == OP_WHILE) PUSH(kernel->ctx, node->operands, passed);
+  for (int i = 0; i < node->regions.count; i++) {
+    Region *inner = region(node, i);
+    Value *inside = node->op == OP_WHILE ? add_argument(kernel, inner, passed->type) : passed;
+    PUSH(kernel->ctx, inner->last->operands, replace_in_region(kernel, inner, pair, inside));
+  }
+  return add_result(kernel, node, passed->type);
+}
+
+static Value *replace_in_region(Kernel *kernel, Region *body, Value *pair, Value *passed) {
+  EACH_NODE (node, body) passed = replace_in_node(kernel, node, pair, passed);
+  return passed;
+}
+
+static Value *build_pair(Builder *b) {
+  const Type *type =
+      buffer_type(b->kernel, SCALAR_I64, &(Shape){2, {2, 1}}, &(SharedLayout){.dims.rank = 1});
+  Value *pair = build_allocate(b, type);
+  for (int i = 0; i < 2; i++)
+    build_node(b, OP_MBARRIER_INIT, OPERANDS(build_slot(b, pair, build_i32(b, i))))
+        ->attributes.number = b->kernel->record.cluster_blocks;
+  return pair;
+}
+
+// The mbarriers are ready in all blocks before the roles start, and stay until all have ended.
+static void serve_roles(Expansion *e, Node *roles) {
+  Builder *b = &e->builder;
+  *b = builder_before(e->kernel, roles);
+  b->reason = "a role's cluster barriers";
+  Values pairs = {0};
+  for (int i = 0; i < roles->regions.count; i++) {
+    if (!has_cluster_barrier(region(roles, i))) continue;
+    PUSH(e->ctx, pairs, build_pair(b));
+    replace_in_region(e->kernel, region(roles, i), pairs.items[pairs.count - 1], build_i32(b, 0));
+  }
+  if (!pairs.count) return;
+  build_cluster_barrier(e);
+  b->before = roles->next;
+  build_cluster_barrier(e);
+  for (int p = 0; p < pairs.count; p++) {
+    for (int i = 0; i < 2; i++)
+      build_node(b, OP_MBARRIER_INVALIDATE,
+                 OPERANDS(build_slot(b, pairs.items[p], build_i32(b, i))));
+    build_node(b, OP_DEALLOCATE, OPERANDS(pairs.items[p]));
+  }
+}
+
+void expand_role_barriers(Expansion *e) {
+  Region *body = e->kernel->body;
+  if (e->kernel->record.cluster_blocks == 1) return;
+  for (Node *node = body->first; node; node = next_nested(node, body))
+    if (node->op == OP_ROLES) serve_roles(e, node);
+}
