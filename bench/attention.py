@@ -291,6 +291,8 @@ def main():
             sweep(case, expected)
     for group, own in ratios.items():
         print(f"{group}: {geometric_mean(own):.2f} of {PEERS.get(group, 'cuDNN')}, geometric mean")
+    if counts := kiln.testing.fallback_launches():
+        print(f"warning: launches that broke a premise and ran slower code: {dict(counts)}")
     if not SMALL:
         q, k, v = decode_inputs(1, 64)
         call = partial(ka.flash_attn_with_kvcache, q, k, v, cache_seqlens=ints([64]))

@@ -128,6 +128,8 @@ def measure(name, trains, options):
     errors = [(c - x).norm() / (e - x).norm() for c, e, x in zip(results(compiled), eager, exact)]
     rounds, repeats = (1, 1) if options.small else (7, 10)
     times = [seconds_of(lambda: step(compiled), repeats) for _ in range(rounds)]
+    if "kiln" in sys.modules and (counts := sys.modules["kiln"].testing.fallback_launches()):
+        print(f"warning: launches that broke a premise and ran slower code: {dict(counts)}")
     return first_call, statistics.median(times) * 1e3, torch.stack(errors).max().item()
 
 

@@ -373,6 +373,8 @@ typedef struct {
 // graph; a fallback is loaded when first needed. The simulator runs the kernel to its end.
 KILN_API KilnError *kiln_launch(const KilnFunction *function, const KilnLaunch *launch,
                                 const KilnArgument *arguments, int argument_count);
+// How many of its launches broke a premise, and so ran the fallback.
+KILN_API uint64_t kiln_fallback_launches(const KilnFunction *function);
 
 #ifdef __cplusplus
 }

@@ -59,6 +59,8 @@ def main():
                 None
             }:
                 print(f"    {side} failed: {failure}")
+    if counts := runs["kiln"][0].get("fallback_launches"):
+        print(f"warning: launches that broke a premise and ran slower code: {counts}")
     triton_us, kiln_us = (min(r["launch_us"] for r in runs[side]) for side in SIDES)
     print(
         f"host time per launch: triton {triton_us:.1f} us, kiln {kiln_us:.1f} us, "

@@ -70,4 +70,7 @@ if __name__ == "__main__":
             results[name] = measure(make)
         except Exception as problem:
             results[name] = {"failed": f"{type(problem).__name__}: {str(problem)[-160:]}"}
-    print(json.dumps({"workloads": results, "launch_us": launch_us()}))
+    figures = {"workloads": results, "launch_us": launch_us()}
+    if "kiln" in sys.modules:
+        figures["fallback_launches"] = sys.modules["kiln"].testing.fallback_launches()
+    print(json.dumps(figures))

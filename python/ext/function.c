@@ -236,6 +236,10 @@ static PyObject *function_properties(FunctionObject *self, PyObject *Py_UNUSED(u
                        function->local_bytes, function->max_threads);
 }
 
+static PyObject *function_fallback_launches(FunctionObject *self, PyObject *Py_UNUSED(unused)) {
+  return PyLong_FromUnsignedLongLong(kiln_fallback_launches(self->function));
+}
+
 // Code stays on a GPU for good, since a CUDA graph may launch it after Python has let go of it.
 static void function_free(FunctionObject *self) {
   if (self->function->device->ordinal == KILN_SIMULATOR) {
@@ -248,6 +252,7 @@ static void function_free(FunctionObject *self) {
 
 static PyMethodDef methods[] = {
     {"run", FAST_CALL(function_run), METH_FASTCALL, NULL},
+    {"fallback_launches", (PyCFunction)function_fallback_launches, METH_NOARGS, NULL},
     {"properties", (PyCFunction)function_properties, METH_NOARGS, NULL},
     {0},
 };

@@ -44,6 +44,7 @@ class Function:
     def run(self, *arguments: Any) -> None:
         """Takes the grid's three extents, the stream, two ignored values, the hooks' argument, the
         entry and exit hooks, and then the kernel's arguments."""
+    def fallback_launches(self) -> int: ...
     def properties(self) -> tuple[int, int, int, int]:
         """Returns the driver's handle, registers, local bytes and the most threads in a block."""
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import csv
+import gc
 import os
 import statistics
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
 from time import perf_counter
 from typing import Any
 
+from .compiler import CompiledKernel
 from .runtime.driver import driver
 from .runtime.tensors import element_bytes
 
@@ -166,6 +169,15 @@ def do_bench_cudagraph(
                 fn()
         times = [time / calls for time in _event_times(graph.replay, 10, lambda: None)]
     return _summarize_statistics(times, quantiles, return_mode)
+
+
+def fallback_launches() -> Counter[str]:
+    """Sums `fallback_launches` by name over all living kernels. A benchmark should find none."""
+    counts: Counter[str] = Counter()
+    for it in gc.get_objects():
+        if type(it) is CompiledKernel:
+            counts[it.name] += it.fallback_launches
+    return +counts
 
 
 def assert_close(x: Any, y: Any, atol: Any = None, rtol: Any = None, err_msg: str = "") -> None:

@@ -90,6 +90,7 @@ KilnError *kiln_load(const KilnDevice *device, const KilnKernel *kernel,
   loaded->public.device = device;
   loaded->public.kernel = retain_kernel(kernel);
   atomic_init(&loaded->fallback, NULL);
+  atomic_init(&loaded->fallback_launches, 0);
   KilnError *error = place_parameters(kernel, loaded);
   if (!error && kernel->fallback && toolchain)
     error = copy_toolchain(toolchain, &loaded->toolchain);
@@ -147,6 +148,7 @@ static KilnError *launch_fallback(Function *function, KilnLaunch launch,
     if (atomic_compare_exchange_strong(&function->fallback, &fallback, loaded)) fallback = loaded;
     else kiln_function_free(loaded);
   }
+  atomic_fetch_add(&function->fallback_launches, 1);
   if (kernel->fallback->scratch_bytes > kernel->scratch_bytes) launch.scratch = NULL;
   return kiln_launch(fallback, &launch, arguments, kernel->argument_count);
 }
@@ -169,4 +171,8 @@ KilnError *kiln_launch(const KilnFunction *function, const KilnLaunch *launch,
     return launch_fallback((Function *)function, *launch, arguments);
   Device *device = inner(function->device);
   return device->operations->launch(device, (const Function *)function, &dispatch);
+}
+
+uint64_t kiln_fallback_launches(const KilnFunction *function) {
+  return atomic_load(&((Function *)function)->fallback_launches);
 }

@@ -19,7 +19,8 @@ typedef struct {
   void *module;
   const KilnBinary *binary; // if the driver may still read it while the module is loaded
   _Atomic(const KilnFunction *) fallback; // once a launch has needed it
-  KilnToolchain toolchain;                // to load it with; the strings are from malloc
+  _Atomic uint64_t fallback_launches;
+  KilnToolchain toolchain; // to load it with; the strings are from malloc
   size_t parameter_bytes;
   uint16_t offsets[]; // of each parameter, in a launch's block of values
 } Function;

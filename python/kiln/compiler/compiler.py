@@ -283,6 +283,11 @@ class CompiledKernel:
     n_max_threads = property(lambda self: self._resources()[2])
 
     @property
+    def fallback_launches(self) -> int:
+        """How many launches broke a premise of this code, and ran slower code that has none."""
+        return 0 if self.module is None else self.module.fallback_launches()
+
+    @property
     def run(self) -> Callable[..., None]:
         self._init_handles()
         return self.module.run
