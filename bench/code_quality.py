@@ -3,9 +3,10 @@
     python bench/code_quality.py [--target sm_90] [--keep FOLDER] [WORD...]
 
 takes the kernels whose names hold a WORD. Each cell is Triton's count / Kiln's. A kernel with a
-loop has a second row for its main loop: the innermost one with the most matrix instructions, or
-else the longest. Counts are of instructions in the code, not of those executed. `--keep` saves
-the listings. It needs Triton, whose wheel has NVIDIA's disassembler, and for gfx942 LLVM's.
+loop has a second row for its main loop: the shortest innermost one with the most matrix
+instructions, or else the longest. Counts are of instructions in the code, not of those executed.
+`--keep` saves the listings. It needs Triton, whose wheel has NVIDIA's disassembler, and for gfx942
+LLVM's.
 """
 
 import argparse
@@ -82,7 +83,10 @@ def main_loop(code):
     loops = [loop for loop in loops if len(loop) > 16 and all(i[1] not in exits for i in loop)]
     inner = [a for a in loops if not any(a[0][0] < b[0][0] <= b[-1][0] <= a[-1][0] for b in loops)]
     matrix = list(KINDS).index("matrix")
-    return max(inner, key=lambda loop: (count(loop)[matrix], len(loop)), default=[])
+    most = max((count(loop)[matrix] for loop in inner), default=0)
+    return (min if most else max)(
+        (x for x in inner if count(x)[matrix] == most), key=len, default=[]
+    )
 
 
 def compile_into(folder, side, target, names):

@@ -92,7 +92,8 @@ static Term *integer_arithmetic(Lowering *l, Operation o, Inputs in) {
   Term *direct = bits == 1 ? predicate_arithmetic(t, o.op, in.x, in.y) : NULL;
   if (direct) return direct;
   bool is_signed = scalar_is_signed(o.element) && !ignores_sign(o.op);
-  if (o.flags & FLAG_NOT_NEGATIVE && in.y && is_nonnegative(in.y)) is_signed = false;
+  if (o.flags & FLAG_NOT_NEGATIVE && bits >= 32 && is_signed && in.y)
+    return term_divide_nonnegative(t, integer_ops[o.op], in.x, in.y);
   in.x = term_resize(t, in.x, wide, is_signed);
   if (in.y) in.y = term_resize(t, in.y, wide, is_signed);
   if (in.z) in.z = term_resize(t, in.z, wide, is_signed);

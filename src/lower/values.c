@@ -17,12 +17,19 @@ void lower_same(Lowering *l, const Node *node) {
   l->terms[result(node, 0)->id] = terms_of(l, operand(node, 0));
 }
 
+// The compiler's own loops and roles hold the whole kernel; the author's control flow may not run.
+static bool is_unconditional(const Node *node) {
+  for (const Node *owner = node->parent->owner; owner; owner = owner->parent->owner)
+    if (owner->op != OP_ROLES && !(owner->op == OP_FOR && owner->reason)) return false;
+  return true;
+}
+
 // Only a promise about a parameter holds for its term everywhere.
 void lower_hint(Lowering *l, const Node *node) {
   lower_same(l, node);
   const Value *x = operand(node, 0);
   if (node->attributes.mode != HINT_MULTIPLE_OF || is_float(x->type)) return;
-  if (x->region != l->kernel->body || node->parent != l->kernel->body) return;
+  if (x->region != l->kernel->body || !is_unconditional(node)) return;
   uint64_t unit = (uint64_t)node->attributes.list[0];
   if (unit) narrow_bounds(term_of(l, x), (Bounds){~low_bits(trailing_zeros(unit)), UINT64_MAX});
 }

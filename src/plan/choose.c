@@ -164,7 +164,7 @@ static Layout favour_splits(Layout layout, uint32_t split) {
 // In a network of exchanges, such as a sort, they cost more than the accesses. So the bits that are
 // exchanged most go to registers, and the least to warps.
 static void favour_exchanges(const Chooser *c, Layout *layout) {
-  enum { MANY_EXCHANGES = 4, MAX_BASES = LEVEL_BLOCK * MAX_INDEX_BITS };
+  enum { MANY_EXCHANGES = 3, MAX_BASES = LEVEL_BLOCK * MAX_INDEX_BITS };
   const int *exchanges = c->exchanges[index_bits(&layout->dims)];
   uint32_t sorted[MAX_BASES];
   int counts[MAX_BASES], count = 0;
@@ -303,12 +303,20 @@ typedef struct {
   const Node *node;
 } Seed;
 
-// Larger tiles first, since smaller ones follow from them. Among equals: accesses, then inner
-// loops, then narrow elements, whose wide vectors suit the other accesses too.
-static Seed seed_of(const Node *node) {
+static bool has_neighbours(const Chooser *c, const Node *access) {
+  const Value *pointer = operand(access, 0);
+  Dims dims = dims_of(&pointer->type->shape);
+  for (int bit = 0; bit < index_bits(&dims); bit++)
+    if (abs(c->facts[pointer->id].step[bit]) == accessed_bytes(access)) return true;
+  return false;
+}
+
+// Larger tiles first, since smaller ones follow from them. Among equals: accesses to neighbours,
+// then inner loops, then narrow elements, whose wide vectors suit the other accesses too.
+static Seed seed_of(const Chooser *c, const Node *node) {
   const Type *type = principal_tile(node)->type;
   Dims dims = dims_of(&type->shape);
-  int opinion = is_tile_access(node) ? 2 : node->op == OP_BUFFER_LOAD;
+  int opinion = is_tile_access(node) ? 2 + has_neighbours(c, node) : node->op == OP_BUFFER_LOAD;
   int bytes = is_tile_access(node) ? accessed_bytes(node) : element_bytes(type);
   return (Seed){((index_bits(&dims) * 4 + opinion) * 16 + loop_depth(node->parent)) * 16 - bytes,
                 node};
@@ -336,7 +344,7 @@ Choice choose_layouts(Kernel *kernel) {
     if (!is_open(&c, node)) continue;
     const Layout *fixed = principal_tile(node)->type->layout;
     if (fixed) settle(&c, node, fixed);
-    else PUSH(ctx, seeds, seed_of(node));
+    else PUSH(ctx, seeds, seed_of(&c, node));
   }
   flood(&c);
 

@@ -28,6 +28,20 @@ static Slice widened_addresses(Kernel *kernel, const Facts *before) {
   return addresses;
 }
 
+// Any division is cheaper without a sign. But a premise that fails costs the launch all the others,
+// so for that alone it must be all but certain.
+static bool only_grows(Kernel *kernel, const Value *value) {
+  Slice slice = slice_from(kernel->ctx, kernel->body->first);
+  add_value_to_slice(&slice, value);
+  for (int i = 0; i < slice.nodes.count; i++) {
+    const Node *node = slice.nodes.items[i];
+    int64_t number = node->op == OP_RANGE ? node->attributes.number : 0;
+    if (node->op == OP_CONST) constant_integer(result(node, 0), &number);
+    if (node->op == OP_SUB || node->op == OP_SELECT || number < 0) return false;
+  }
+  return true;
+}
+
 // Later steps move a division out of sight of the bounds of its loop.
 static void mark_proven_signs(Kernel *kernel) {
   const Facts *facts = NULL;
@@ -57,7 +71,7 @@ void assume_signs(Kernel *kernel) {
   for (int i = 0; i < divisions.count; i++) {
     Node *division = divisions.items[i];
     int terms = kernel->record.premises.count;
-    bool is_assumed = slice_has(&addresses, division);
+    bool is_assumed = slice_has(&addresses, division) || only_grows(kernel, operand(division, 0));
     if (is_assumed) assume_at_least(&premises, operand(division, 0), 0);
     if (premises_are_full(&premises)) {
       kernel->record.premises.count = terms;
@@ -66,4 +80,5 @@ void assume_signs(Kernel *kernel) {
     }
     if (!is_assumed) division->attributes.flags &= ~(unsigned)FLAG_NOT_NEGATIVE;
   }
+  mark_proven_signs(kernel); // of the quotients that are divided again
 }

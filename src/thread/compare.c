@@ -11,6 +11,22 @@ static uint64_t least_value(const Term *x) {
   return has_constant(x, T_ADD, &rest, &c) && adds_exactly(rest, c, false) ? c : 0;
 }
 
+// `x` as a term plus a constant, or plus a choice among small ones.
+static Term *without_amount(Thread *t, Term *x, Term **amount) {
+  Term *last = computed_by(x, T_ADD) ? x->instr->operands[1] : NULL;
+  bool is_small =
+      last && (is_constant(last) || computed_by(last, T_SELECT)) && last->limit <= 1 << 20;
+  *amount = is_small ? last : term_constant(t, x->bits, 0);
+  return is_small ? x->instr->operands[0] : x;
+}
+
+bool differ_slightly(Thread *t, Term *x, Term *y, Term **common, Term *amounts[2]) {
+  if (x->bits != 32 || !(computed_by(x, T_ADD) || computed_by(y, T_ADD))) return false;
+  *common = without_amount(t, x, &amounts[0]);
+  return *common == without_amount(t, y, &amounts[1]) &&
+         adds_exactly(*common, amounts[0]->possible | amounts[1]->possible, true);
+}
+
 static Term *fold_equality(Thread *t, const Draft *d) {
   Term *x = d->x, *y = d->y, *rest;
   uint64_t c;
@@ -52,8 +68,15 @@ static Term *fold_order(Thread *t, const Draft *d) {
     if (y->possible == low_bits(x->bits - is_signed)) return term_bool(t, true);
     return term_apply(t, T_LT, d->mode, x, term_with(t, T_ADD, y, 1), NULL);
   }
+  Term *amounts[2];
+  if (differ_slightly(t, x, y, &rest, amounts))
+    return term_unsigned(t, d->op, amounts[0], amounts[1]);
   if (x->bits != 32 || !has_constant(x, T_ADD, &rest, &c) || !adds_exactly(rest, c, is_signed))
     return NULL;
+  // Neighbours below one multiple of what divides both sides always agree.
+  uint64_t near = strict ? c & low_bits(trailing_zeros(rest->possible | y->possible)) : 0;
+  if (near)
+    return term_apply(t, T_LT, d->mode, term_with(t, T_ADD, rest, (int64_t)(c - near)), y, NULL);
   // The room above `rest` always fits in an unsigned number.
   Term *room = term_unsigned(t, T_SUB, term_apply(t, T_MAX, d->mode, y, rest, NULL), rest);
   return term_unsigned(t, T_LT, term_constant(t, 32, c - !strict), room);

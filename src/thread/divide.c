@@ -20,13 +20,13 @@ static Magic find_magic(uint64_t divisor, uint64_t limit, int bits) {
   }
 }
 
-static Term *unsigned_quotient(Thread *t, Term *x, uint64_t divisor) {
+static Term *unsigned_quotient(Thread *t, Term *x, uint64_t limit, uint64_t divisor) {
   if (is_power_of_two(divisor)) return term_with(t, T_SHR, x, log2_floor(divisor));
-  if (divisor > x->limit / 2) {
+  if (divisor > limit / 2) {
     Term *reaches = term_unsigned(t, T_LE, term_constant(t, x->bits, divisor), x);
     return term_resize(t, reaches, x->bits, false);
   }
-  Magic magic = find_magic(divisor, x->limit, x->bits);
+  Magic magic = find_magic(divisor, limit, x->bits);
   Term *high = term_with(t, T_MULHI, x, (int64_t)(uint64_t)magic.multiplier);
   if (magic.multiplier >> x->bits) {
     // The multiplier's top bit adds x. Halving first keeps the sum from overflowing.
@@ -34,7 +34,7 @@ static Term *unsigned_quotient(Thread *t, Term *x, uint64_t divisor) {
     magic.shift--;
   }
   Term *quotient = term_with(t, T_SHR, high, magic.shift);
-  narrow_bounds(quotient, (Bounds){UINT64_MAX, x->limit / divisor});
+  narrow_bounds(quotient, (Bounds){UINT64_MAX, limit / divisor});
   return quotient;
 }
 
@@ -56,16 +56,47 @@ static Term *signed_quotient(Thread *t, Term *x, uint64_t divisor) {
   return term_add(t, floor, term_with(t, T_SHR, x, bits - 1));
 }
 
-Term *divide_by_constant(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t divisor) {
+static Term *divide_by_constant(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limit,
+                                uint64_t divisor) {
   if (!divisor) return NULL;
   bool negative = is_signed && sign_extend(divisor, x->bits) < 0;
   if (negative) divisor = -divisor & low_bits(x->bits);
   if (op == T_REM && !is_signed && is_power_of_two(divisor))
     return term_with(t, T_AND, x, (int64_t)(divisor - 1));
-  Term *quotient = is_signed ? signed_quotient(t, x, divisor) : unsigned_quotient(t, x, divisor);
+  Term *quotient =
+      is_signed ? signed_quotient(t, x, divisor) : unsigned_quotient(t, x, limit, divisor);
   if (op == T_DIV)
     return negative ? term_unsigned(t, T_SUB, term_constant(t, x->bits, 0), quotient) : quotient;
   Term *rest = term_unsigned(t, T_SUB, x, term_with(t, T_MUL, quotient, (int64_t)divisor));
   if (!is_signed) narrow_bounds(rest, (Bounds){UINT64_MAX, divisor - 1});
   return rest;
+}
+
+// Neighbours between two multiples of the divisor share a quotient.
+Term *fold_division(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limit, Term *y) {
+  Term *rest;
+  uint64_t c;
+  if (!is_signed && has_constant(x, T_ADD, &rest, &c)) {
+    uint64_t near = c & low_bits(trailing_zeros(rest->possible | y->possible));
+    if (near) {
+      Term *first = term_with(t, T_ADD, rest, (int64_t)(c - near));
+      Term *shared = fold_division(t, op, false, first, limit, y);
+      if (!shared) shared = term_unsigned(t, op, first, y);
+      return op == T_DIV ? shared : term_with(t, T_ADD, shared, (int64_t)near);
+    }
+  }
+  return is_constant(y) ? divide_by_constant(t, op, is_signed, x, limit, y->possible) : NULL;
+}
+
+Term *term_divide_nonnegative(Thread *t, TermOp op, Term *x, Term *y) {
+  if (!x->instr || is_undefined(y)) return term_signed(t, op, x, y);
+  Term *zero = term_constant(t, y->bits, 0);
+  Term *size = is_nonnegative(y) ? y : term_signed(t, T_MAX, y, term_unsigned(t, T_SUB, zero, y));
+  Term *value =
+      fold_division(t, op, false, x, is_nonnegative(x) ? x->limit : low_bits(x->bits - 1), size);
+  if (!value) value = term_unsigned(t, op, x, size);
+  if (op == T_REM) return value;
+  Term *sign = term_select(t, term_signed(t, T_LT, y, zero), term_constant(t, y->bits, UINT64_MAX),
+                           term_constant(t, y->bits, 1));
+  return term_unsigned(t, T_MUL, value, sign);
 }

@@ -194,6 +194,17 @@ static Term *negate_predicate(Thread *t, const Term *x) {
   return term_apply(t, instr->op == T_LT ? T_LE : T_LT, instr->mode, b, a, NULL);
 }
 
+// a < b or a == b.
+static Term *less_or_equal(Thread *t, const Term *less, const Term *equal) {
+  if (!computed_by(less, T_LT) || !computed_by(equal, T_EQ)) return NULL;
+  Mode mode = less->instr->mode;
+  Term *const *a = less->instr->operands, *const *b = equal->instr->operands;
+  bool same = (a[0] == b[0] && a[1] == b[1]) || (a[0] == b[1] && a[1] == b[0]);
+  if (!same || mode.scalar != equal->instr->mode.scalar || mode.flush != equal->instr->mode.flush)
+    return NULL;
+  return term_apply(t, T_LE, mode, a[0], a[1], NULL);
+}
+
 // x ^ (x ^ z) is z. The XOR is the later term, so it is the second operand.
 static Term *cancel_xor(const Term *x, const Term *y) {
   for (int i = 0; i < 2 && computed_by(y, T_XOR); i++)
@@ -212,7 +223,9 @@ static Term *fold_merge(Thread *t, TermOp op, Term *x, Term *y) {
     return with_bits(t, op, rest, op == T_OR ? c | y->possible : c ^ y->possible);
   Term *other = op == T_XOR ? cancel_xor(x, y) : NULL;
   if (other) return other;
-  if (x->bits == 1) return op == T_XOR && is_constant(y) ? negate_predicate(t, x) : NULL;
+  if (x->bits == 1 && op == T_OR)
+    return computed_by(x, T_EQ) ? less_or_equal(t, y, x) : less_or_equal(t, x, y);
+  if (x->bits == 1) return is_constant(y) ? negate_predicate(t, x) : NULL;
   if (!is_constant(y)) {
     if (has_separate_constant(x, &rest, &c))
       return with_bits(t, op, term_unsigned(t, op, rest, y), c);
@@ -241,9 +254,7 @@ static Term *fold_integers(Thread *t, const Draft *d) {
   case T_SUB: return fold_subtract(t, d->x, d->y);
   case T_MUL: return fold_multiply(t, d->x, d->y);
   case T_DIV:
-  case T_REM:
-    if (!is_constant(d->y)) return NULL;
-    return divide_by_constant(t, d->op, mode_is_signed(d->mode), d->x, d->y->possible);
+  case T_REM: return fold_division(t, d->op, mode_is_signed(d->mode), d->x, d->x->limit, d->y);
   case T_MIN:
   case T_MAX: return fold_extremum(d);
   case T_AND: return fold_and(t, d->x, d->y);
@@ -322,6 +333,10 @@ Term *term_select(Thread *t, Term *condition, Term *x, Term *y) {
     return term_unsigned(t, T_OR, term_and(t, condition, x),
                          term_and(t, term_not(t, condition), y));
   }
+  // A choice among indices stays an index plus a little, so that its comparisons still fold.
+  Term *common, *amounts[2];
+  if (differ_slightly(t, x, y, &common, amounts))
+    return term_add(t, common, term_select(t, condition, amounts[0], amounts[1]));
   Draft d = {.op = T_SELECT, .bits = x->bits, .x = condition, .y = x, .z = y};
   if (has_constant(condition, T_XOR, &positive, &c))
     d = (Draft){.op = T_SELECT, .bits = x->bits, .x = positive, .y = y, .z = x};

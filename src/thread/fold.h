@@ -16,8 +16,10 @@ typedef struct {
 Term *place_term(Thread *t, const Draft *draft);
 void append_instr(Block *block, Instr *instr);
 Bounds bounds_of(const Draft *draft);
-// Of integers. NULL if a constant divisor does not help.
-Term *divide_by_constant(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t divisor);
+// Of integers, with `x` at most `limit`. NULL if nothing is gained.
+Term *fold_division(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limit, Term *y);
+// Are `x` and `y` one term plus small amounts, without wrapping? If so, gives the three.
+bool differ_slightly(Thread *t, Term *x, Term *y, Term **common, Term *amounts[2]);
 Term *build_floats(Thread *t, Draft draft);
 Term *fold_comparison(Thread *t, const Draft *draft);
 

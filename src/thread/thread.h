@@ -187,6 +187,8 @@ Term *term_apply(Thread *t, TermOp op, Mode mode, Term *x, Term *y, Term *z);
 Term *term_unsigned(Thread *t, TermOp op, Term *x, Term *y);
 Term *term_signed(Thread *t, TermOp op, Term *x, Term *y);
 Term *term_with(Thread *t, TermOp op, Term *x, int64_t y); // unsigned
+// A signed T_DIV or T_REM, with a promise that `x` is not negative.
+Term *term_divide_nonnegative(Thread *t, TermOp op, Term *x, Term *y);
 Term *term_add(Thread *t, Term *x, Term *y);
 Term *term_and(Thread *t, Term *x, Term *y); // NULL stands for a true predicate, here alone
 Term *term_not(Thread *t, Term *x);

@@ -178,7 +178,7 @@ def test_packed_rows(head_major, both_paths):
     assert_attention(result, *(split(it, lengths) for it in (q, k, v)))
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90", "gfx942"])
 @pytest.mark.parametrize("queries, width", [(130, 128), (2, 48)])
 def test_fp8(target, queries, width, simulate):
     simulate(target)

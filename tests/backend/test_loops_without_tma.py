@@ -27,7 +27,7 @@ def scaled_products(a, b, scales, out, start, stop, STEP: tl.constexpr, CHAINED:
     tl.store(out + at, acc)
 
 
-@each_target("sm_80", "sm_90")
+@each_target("sm_80", "sm_90", "gfx942")
 @pytest.mark.parametrize(
     ("trips", "chained"),
     [(range(5), 0), (range(4, -1, -2), 0), (range(4, 5), 0), (range(9, 9), 0), (range(5), 1)],

@@ -2,6 +2,8 @@
 
 import random as seeded
 
+import kiln
+import kiln.language as tl
 import numpy as np
 import pytest
 from backend.targets import each_target
@@ -97,3 +99,32 @@ def test_a_running_sum_keeps_negative_zeros(target):
     x = np.full(1024, -0.0, f32)
     x[700] = 0
     assert evaluate("tl.cumsum(x, 0)", x, x=x).tobytes() == np.cumsum(x).tobytes()
+
+
+@kiln.jit
+def divide_indices(out, first, divisor, CONSTANT: tl.constexpr):
+    at = tl.program_id(0) * 512 + tl.arange(0, 512)
+    i = first + at
+    results = i // divisor, i % divisor, i // CONSTANT, i % CONSTANT, i < divisor, i <= divisor
+    for row in tl.static_range(len(results)):
+        tl.store(out + row * 1024 + at, results[row])
+
+
+@each_target("sm_90")
+@pytest.mark.parametrize("first", [0, 48, 7, -608, 2**31 - 1024])
+@pytest.mark.parametrize("divisor", [112, 7, -48, 6, -(2**31)])
+def test_indices_divide_toward_zero(target, first, divisor):
+    out, i = np.zeros((6, 1024), np.int32), first + np.arange(1024)
+    divide_indices[(2,)](out, first, divisor, divisor)
+    rest = np.fmod(i, divisor)
+    np.testing.assert_array_equal(
+        out, [(i - rest) // divisor, rest] * 2 + [i < divisor, i <= divisor]
+    )
+
+
+@each_target("sm_90")
+@pytest.mark.parametrize("dtype", [np.float16, f32, np.int32])
+def test_the_first_of_equal_extremes_wins(target, dtype):
+    x = np.random.default_rng(0).integers(0, 300, (4, 1024)).astype(dtype)
+    wanted = x.argmax(1).astype(np.int32), x.argmin(1).astype(np.int32)
+    check("tl.argmax(x, 1), tl.argmin(x, 1)", wanted, x=x)

@@ -227,10 +227,13 @@ void ptx_lower_tma_load(Lowering *l, const Node *node) {
                        node->attributes.flags & FLAG_CLUSTER ? repeating_blocks(l, node) : 0};
   int mbarrier = 2 + issuer.coordinates;
   Text text = {.ctx = l->ctx};
+  // On sm_120 a copy that might reach another block is a call into the driver. Hopper's PTX
+  // predates the other form.
+  bool stays = l->chip->version >= 120 && !issuer.sharing && !node->attributes.axis;
   text_printf(&text,
-              "cp.async.bulk.tensor.%dd.shared::cluster.global%s.mbarrier::complete_tx::bytes%s%s "
+              "cp.async.bulk.tensor.%dd.shared::%s.global%s.mbarrier::complete_tx::bytes%s%s "
               "$[0], [$1, ${2-%d}], $[%d]",
-              rank,
+              rank, stays ? "cta" : "cluster",
               gathers          ? ".tile::gather4"
               : issuer.offsets ? ".im2col"
                                : "",
