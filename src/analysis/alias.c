@@ -31,9 +31,16 @@ static void add_origin(Context *ctx, Values *origins, Value *pointer) {
   PUSH(ctx, *origins, found);
 }
 
+// Atomics are ordered unless the author says otherwise, but tiles of floats are only ever sums.
+static bool may_be_signal(const Node *node) {
+  return node->op == OP_ATOMIC && node->attributes.access.order != ORDER_RELAXED &&
+         !(is_tile(operand(node, 2)) && is_float(operand(node, 2)->type) &&
+           node->attributes.mode == ATOMIC_ADD);
+}
+
 void add_to_footprint(Context *ctx, Footprint *footprint, const Node *node) {
   if ((node->op == OP_BARRIER && !node->reason) || (node->attributes.flags & FLAG_IMPURE) ||
-      (node->op == OP_ATOMIC && node->attributes.access.order != ORDER_RELAXED))
+      may_be_signal(node))
     footprint->synchronizes = true;
   if (has_trait(node, READS_GLOBAL)) add_origin(ctx, &footprint->read, operand(node, 0));
   if (has_trait(node, WRITES_GLOBAL) && node->op != OP_MAKE_DESCRIPTOR)

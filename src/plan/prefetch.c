@@ -2,7 +2,8 @@
 //
 // A cursor runs ahead of the loop with its own copy of the state that addresses depend on. Each of
 // its steps commits one group, empty once it has passed the end, so the count of pending groups
-// tells what has landed. One barrier a trip both publishes the newest slot and frees the oldest.
+// tells what has landed; the copy engine, where no producer took it over, tells through an
+// mbarrier. One barrier a trip both publishes the newest slot and frees the oldest.
 #include "base/bits.h"
 #include "plan/slice.h"
 #include "plan/steps.h"
@@ -19,6 +20,7 @@ typedef struct {
   Slice addresses;
   LIST(int) slots; // of the loop's state that the addresses need
   Values rings;
+  Value *landed; // a barrier for each slot, if the copy engine fills any
   int depth;
 } Prefetch;
 
@@ -32,10 +34,14 @@ static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) 
     set_copy(p->kernel, &copies, argument(body, 1 + p->slots.items[i]),
              cursor->items[CURSOR_STATE + i]);
   clone_slice(b, &p->addresses, body, &copies);
+  Value *landed = p->landed ? build_slot(b, p->landed, slot) : NULL;
+  if (landed)
+    build_planned(b, OP_MBARRIER_EXPECT, engine_bytes(&p->streams), OPERANDS(landed, NULL));
   for (int i = 0; i < p->streams.count; i++) {
     const Stream *stream = &p->streams.items[i];
     set_copy(p->kernel, &copies, stream->buffer, build_ring_slot(b, p->rings.items[i], slot));
-    clone_node(b, stream->copy, &copies);
+    Node *copy = clone_node(b, stream->copy, &copies);
+    if (copy->op == OP_TMA_LOAD) copy->operands.items[2] = landed;
   }
   Values next = {0};
   PUSH(ctx, next, build_next_trip(b, p->loop, index));
@@ -57,7 +63,7 @@ static Values carry_cursor(const Prefetch *p, Node *loop, Builder *b, const Valu
   Values next = issue_copies(p, &live, &cursor);
   build_node(&live, OP_YIELD, next.count, next.items);
   build_node(&done, OP_YIELD, cursor.count, cursor.items);
-  build_planned(b, OP_COPY_COMMIT, 0, 0, NULL);
+  if (has_copy(&p->streams, OP_COPY_ASYNC)) build_planned(b, OP_COPY_COMMIT, 0, 0, NULL);
   for (int i = 0; i < cursor.count; i++)
     PUSH(p->kernel->ctx, final,
          set_next_state(cursor.items[i], add_result(p->kernel, branch, cursor.items[i]->type)));
@@ -80,15 +86,35 @@ static Values build_prologue(const Prefetch *p, Builder *b, int distance) {
   return carry_cursor(p, fill, &inside, &cursor);
 }
 
-static void find_addresses(Prefetch *p) {
-  const Region *body = region(p->loop, 0);
+static void find_loads(Prefetch *p, unsigned copiers) {
+  p->streams = find_streams(p->kernel, region(p->loop, 0), copiers);
   p->addresses = slice_of_body(p->kernel->ctx, p->loop);
   for (int i = 0; i < p->streams.count; i++) {
-    add_value_to_slice(&p->addresses, operand(p->streams.items[i].copy, 0));
-    add_value_to_slice(&p->addresses, operand(p->streams.items[i].copy, 1));
+    const Node *copy = p->streams.items[i].copy;
+    for (int j = 0; j < copy->operands.count; j++)
+      if (!is_buffer(operand(copy, j))) add_value_to_slice(&p->addresses, operand(copy, j));
   }
-  for (int slot = 0; slot < p->loop->results.count; slot++)
-    if (slice_has(&p->addresses, argument(body, 1 + slot))) PUSH(p->kernel->ctx, p->slots, slot);
+}
+
+// Staging has asked this of the threads' copies, but sends all the engine's through buffers.
+static bool can_load_ahead(const Prefetch *p) {
+  Footprint footprint = {0};
+  add_to_footprint(p->kernel->ctx, &footprint, p->loop);
+  for (int i = 0; i < p->streams.count; i++)
+    if (may_overwrite(&footprint, operand(p->streams.items[i].copy, 0))) return false;
+  return can_run_ahead(&p->addresses, &footprint);
+}
+
+static void build_trip_start(const Prefetch *p, Builder *b, Position at, int distance) {
+  const Streams *streams = &p->streams;
+  b->reason = "this trip's slot has landed, and the oldest one is free";
+  if (has_copy(streams, OP_COPY_ASYNC)) build_planned(b, OP_COPY_WAIT, distance - 1, 0, NULL);
+  if (p->landed) build_slot_wait(b, p->landed, at);
+  if (joins_ops(streams, OP_COPY_ASYNC, OP_GROUP_MMA) ||
+      joins_ops(streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
+    build_planned(b, OP_PROXY_FENCE, 0, 0, NULL);
+  build_planned(b, OP_BARRIER, 0, 0, NULL);
+  b->reason = NULL;
 }
 
 // Copies are issued behind the trip's first product, while the matrix units work.
@@ -102,41 +128,47 @@ static void build_pipeline(Prefetch *p, bool overlaps) {
   Kernel *kernel = p->kernel;
   Region *body = region(p->loop, 0);
   int distance = p->depth - 1 - overlaps;
-  find_addresses(p);
+  for (int slot = 0; slot < p->loop->results.count; slot++)
+    if (slice_has(&p->addresses, argument(body, 1 + slot))) PUSH(kernel->ctx, p->slots, slot);
   Builder b = builder_before(kernel, p->loop);
   b.reason = "fills the ring before the loop";
-  bool has_products = false;
-  for (int i = 0; i < p->streams.count; i++) {
+  for (int i = 0; i < p->streams.count; i++)
     PUSH(kernel->ctx, p->rings, build_ring(&b, &p->streams.items[i], p->depth));
-    has_products |= is_read_by(&p->streams.items[i], OP_GROUP_MMA);
-  }
+  if (p->loop->parent->owner && joins_ops(&p->streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
+    build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);
   if (p->loop->parent->owner) build_planned(&b, OP_BARRIER, 0, 0, NULL);
+  if (has_copy(&p->streams, OP_TMA_LOAD)) p->landed = build_barriers(&b, p->depth, 1);
   Values cursor = build_prologue(p, &b, distance);
-  Value *slot = add_loop_state(kernel, p->loop, build_i32(&b, 0));
+  Position at = {add_loop_state(kernel, p->loop, build_i32(&b, 0)), NULL};
+  at.phase = add_loop_state(kernel, p->loop, build_i32(&b, 0));
 
   b = builder_after(kernel, p->loop);
-  build_planned(&b, OP_COPY_WAIT, 0, 0, NULL);
+  if (has_copy(&p->streams, OP_COPY_ASYNC)) build_planned(&b, OP_COPY_WAIT, 0, 0, NULL);
+  if (p->landed) release_barriers(&b, p->landed);
   for (int i = 0; i < p->rings.count; i++)
     build_node(&b, OP_DEALLOCATE, OPERANDS(p->rings.items[i]));
 
   b = builder_before(kernel, body->first);
-  b.reason = "this trip's slot has landed, and the oldest one is free";
-  build_planned(&b, OP_COPY_WAIT, distance - 1, 0, NULL);
-  if (has_products) build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);
-  build_planned(&b, OP_BARRIER, 0, 0, NULL);
-  b.reason = NULL;
-  set_next_state(slot, build_next_slot(&b, slot, p->depth));
+  build_trip_start(p, &b, at, distance);
+  Position next = next_position(&b, at, p->depth);
+  set_next_state(at.slot, next.slot);
+  set_next_state(at.phase, next.phase);
   b.before = issue_point(b.before, overlaps);
   carry_cursor(p, p->loop, &b, &cursor);
   for (int i = 0; i < p->streams.count; i++)
-    read_from_ring(kernel, &p->streams.items[i], p->rings.items[i], slot);
+    read_from_ring(kernel, &p->streams.items[i], p->rings.items[i], at.slot);
   if (overlaps) overlap_trips(kernel, p->loop);
   apply_replacements(body);
 }
 
 static void prefetch_loop(Kernel *kernel, Node *loop) {
-  Prefetch p = {
-      .kernel = kernel, .loop = loop, .streams = find_streams(kernel, region(loop, 0), BY_THREADS)};
+  Prefetch p = {.kernel = kernel, .loop = loop};
+  find_loads(&p, BY_THREADS | BY_ENGINE);
+  if (has_copy(&p.streams, OP_TMA_LOAD) && !can_load_ahead(&p)) {
+    add_remark(kernel, loop->at,
+               "not pipelined: a descriptor's load depends on the loop's own work");
+    find_loads(&p, BY_THREADS);
+  }
   if (!p.streams.count) return;
   int64_t stage_bytes = 0;
   for (int i = 0; i < p.streams.count; i++)
@@ -159,5 +191,6 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
 
 void prefetch_copies(Kernel *kernel) {
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (node->op == OP_FOR) prefetch_loop(kernel, node);
+    if (node->op == OP_FOR && stages_of(kernel, node) > 1 && is_innermost(node))
+      prefetch_loop(kernel, node);
 }

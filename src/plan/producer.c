@@ -9,49 +9,11 @@
 #include "plan/steps.h"
 
 typedef struct {
-  Value *slot, *phase;
-} Position;
-
-typedef struct {
   Split split;
   Kernel *kernel;
   int warps; // of the producer
   Map twins; // each consumer node to the producer's copy of it
 } Roles;
-
-static int engine_bytes(const Streams *streams) {
-  int bytes = 0;
-  for (int i = 0; i < streams->count; i++) {
-    const Type *type = streams->items[i].buffer->type;
-    if (streams->items[i].copy->op == OP_TMA_LOAD)
-      bytes += (int)shape_elements(&type->shape) * element_bytes(type);
-  }
-  return bytes;
-}
-
-static bool has_copy(const Streams *streams, Op op) {
-  for (int i = 0; i < streams->count; i++)
-    if (streams->items[i].copy->op == op) return true;
-  return false;
-}
-
-// Is some stream filled by the one op and read by the other?
-static bool joins_ops(const Streams *streams, Op copy, Op reader) {
-  for (int i = 0; i < streams->count; i++)
-    if (streams->items[i].copy->op == copy && is_read_by(&streams->items[i], reader)) return true;
-  return false;
-}
-
-static Position next_position(Builder *b, Position at, int depth) {
-  Value *slot = build_next_slot(b, at.slot, depth);
-  Value *wraps = build_binary(b, OP_EQ, slot, build_i32(b, 0));
-  Value *flip = build_unary(b, OP_CAST, at.phase->type, wraps);
-  return (Position){slot, build_binary(b, OP_XOR, at.phase, flip)};
-}
-
-static void build_wait(Builder *b, Value *barriers, Position at) {
-  build_planned(b, OP_MBARRIER_WAIT, 0, OPERANDS(build_slot(b, barriers, at.slot), NULL, at.phase));
-}
 
 static Node *twin(const Roles *s, const Node *node) {
   return map_get(&s->twins, &node, sizeof node);
@@ -68,7 +30,7 @@ static void produce(const Roles *s, const Channel *channel, Position at) {
   const Ring *ring = &s->split.supply.rings.items[channel->ring];
   const Streams *streams = &channel->streams;
   Builder b = builder_after(s->kernel, twin(s, streams->items[streams->count - 1].copy));
-  build_wait(&b, ring->empty, at);
+  build_slot_wait(&b, ring->empty, at);
   Value *full = build_slot(&b, ring->full, at.slot);
   if (has_copy(streams, OP_TMA_LOAD))
     build_planned(&b, OP_MBARRIER_EXPECT, engine_bytes(streams), OPERANDS(full, NULL));
@@ -123,7 +85,7 @@ static void consume(const Roles *s, const Channel *channel, Position at) {
   // A loop's products may have been left running, for a wait that follows it.
   while (last->op == OP_FOR && last->next->op == OP_GROUP_WAIT) last = last->next;
   Builder b = builder_before(s->kernel, first);
-  build_wait(&b, ring->full, at);
+  build_slot_wait(&b, ring->full, at);
   b.reason = "the matrix units read what the producer's threads have written";
   if (joins_ops(streams, OP_COPY_ASYNC, OP_GROUP_MMA))
     build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);

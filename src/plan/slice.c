@@ -72,3 +72,14 @@ void clone_slice(Builder *b, const Slice *slice, const Region *within, Copies *c
     else clone_node(b, node, copies);
   }
 }
+
+bool can_run_ahead(const Slice *slice, const Footprint *loop) {
+  for (int i = 0; i < slice->nodes.count; i++) {
+    const Node *node = slice->nodes.items[i];
+    if (node->op == OP_IF) continue; // only the members inside it run
+    if (has_effects(node) || has_trait(node, OPEN | READS_BUFFER) ||
+        (node->op == OP_LOAD && may_overwrite(loop, operand(node, 0))))
+      return false;
+  }
+  return true;
+}

@@ -2,6 +2,7 @@
 #ifndef KILN_PLAN_SLICE_H
 #define KILN_PLAN_SLICE_H
 
+#include "analysis/alias.h"
 #include "ir/build.h"
 
 typedef struct {
@@ -21,6 +22,8 @@ void add_value_to_slice(Slice *slice, const Value *value);
 void add_place_to_slice(Slice *slice, const Node *node);
 // Copies the members that stand in the region, a loop's body with no loop inside.
 void clone_slice(Builder *b, const Slice *slice, const Region *within, Copies *copies);
+// Does it read nothing that the loop writes, and do nothing else?
+bool can_run_ahead(const Slice *slice, const Footprint *loop);
 bool slice_has(const Slice *slice, const void *value_or_node);
 
 #endif

@@ -103,7 +103,7 @@ static bool gains_by_staying(const Split *s) {
 }
 
 static const char *describe_split(const Split *s) {
-  if (s->obstacle) return format_string(s->kernel->ctx, "not pipelined: %s", s->obstacle);
+  if (s->obstacle) return format_string(s->kernel->ctx, "no producer: %s", s->obstacle);
   Text text = {.ctx = s->kernel->ctx};
   text_printf(&text, "pipelined: a producer %s fills rings of ",
               s->supply.thread_copies ? "warpgroup" : "warp");
@@ -113,22 +113,10 @@ static const char *describe_split(const Split *s) {
   return text_string(&text);
 }
 
-// Loads that were written with pointers can still be read ahead in the kernel's fallback.
-static void give_up_windows(const Split *s) {
-  EACH_CHANNEL (c, &s->supply) {
-    const Value *map = operand(c->streams.items[0].copy, 0);
-    if (map->region == s->kernel->body &&
-        s->kernel->record.parameters.items[map->index].window.is_present)
-      fail_as(s->kernel->ctx, FAILURE_RESOURCES, s->supply.loop->at, "%s", s->obstacle);
-  }
-}
-
 bool choose_split(Kernel *kernel, Split *split) {
   *split = widest_split(kernel);
   if (!split->supply.loop) return false;
-  if (split->obstacle) {
-    give_up_windows(split);
-  } else if (gains_by_staying(split)) {
+  if (!split->obstacle && gains_by_staying(split)) {
     keep_blocks_resident(kernel, 1);
     *split = widest_split(kernel);
     add_remark(kernel, kernel->at, "each block stays, and runs one program after another");

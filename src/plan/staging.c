@@ -95,19 +95,6 @@ static bool *find_dot_feeders(Kernel *kernel) {
   return feeds;
 }
 
-// The slice runs early, so it must read nothing that the loop writes, and do nothing else.
-static const char *why_not_early(const Slice *address, const Footprint *loop) {
-  for (int i = 0; i < address->nodes.count; i++) {
-    const Node *node = address->nodes.items[i];
-    if (node->op == OP_IF) continue; // only the members inside it run early
-    if (has_effects(node) || node->op == OP_DOT || node->op == OP_DESCRIPTOR_LOAD ||
-        node->op == OP_BUFFER_LOAD ||
-        (node->op == OP_LOAD && may_overwrite(loop, operand(node, 0))))
-      return "its address depends on the loop's own work";
-  }
-  return NULL;
-}
-
 static int copy_vector_bits(const Loads *l, const Node *load) {
   Layout layout = copy_layout(l->kernel, load, l->facts);
   return vector_bits(load, l->facts, &layout.level[LEVEL_REGISTER]);
@@ -127,7 +114,7 @@ static const char *why_not_staged(const Loads *l, const Node *load, const Footpr
   Slice address = slice_of_body(l->kernel->ctx, load->parent->owner);
   add_value_to_slice(&address, operand(load, 0));
   add_value_to_slice(&address, operand(load, 1));
-  return why_not_early(&address, footprint);
+  return can_run_ahead(&address, footprint) ? NULL : "its address depends on the loop's own work";
 }
 
 // Blocks that share a multiprocessor then find each other's reads in its cache.

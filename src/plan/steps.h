@@ -55,7 +55,7 @@ bool can_keep_blocks_resident(Kernel *kernel);
 bool keep_blocks_resident(Kernel *kernel, int blocks);
 // Part of that: lets the last product of each trip run beside the next trip's work.
 void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy);
-// Issues the threads' copies in loops some trips ahead.
+// Issues the remaining copies in loops some trips ahead.
 void prefetch_copies(Kernel *kernel);
 // Completes each remaining staged copy where it stands.
 void finish_streams(Kernel *kernel);

@@ -119,6 +119,39 @@ Value *build_next_slot(Builder *b, Value *slot, int depth) {
   return build_select(b, build_binary(b, OP_EQ, next, build_i32(b, depth)), build_i32(b, 0), next);
 }
 
+int engine_bytes(const Streams *streams) {
+  int bytes = 0;
+  for (int i = 0; i < streams->count; i++) {
+    const Type *type = streams->items[i].buffer->type;
+    if (streams->items[i].copy->op == OP_TMA_LOAD)
+      bytes += (int)shape_elements(&type->shape) * element_bytes(type);
+  }
+  return bytes;
+}
+
+bool has_copy(const Streams *streams, Op op) {
+  for (int i = 0; i < streams->count; i++)
+    if (streams->items[i].copy->op == op) return true;
+  return false;
+}
+
+bool joins_ops(const Streams *streams, Op copy, Op reader) {
+  for (int i = 0; i < streams->count; i++)
+    if (streams->items[i].copy->op == copy && is_read_by(&streams->items[i], reader)) return true;
+  return false;
+}
+
+Position next_position(Builder *b, Position at, int depth) {
+  Value *slot = build_next_slot(b, at.slot, depth);
+  Value *wraps = build_binary(b, OP_EQ, slot, build_i32(b, 0));
+  Value *flip = build_unary(b, OP_CAST, at.phase->type, wraps);
+  return (Position){slot, build_binary(b, OP_XOR, at.phase, flip)};
+}
+
+void build_slot_wait(Builder *b, Value *barriers, Position at) {
+  build_planned(b, OP_MBARRIER_WAIT, 0, OPERANDS(build_slot(b, barriers, at.slot), NULL, at.phase));
+}
+
 Value *build_barriers(Builder *b, int count, int arrivals) {
   Shape one = {1, {1}};
   Dims dims = dims_of(&one);

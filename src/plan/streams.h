@@ -29,6 +29,11 @@ typedef enum { BY_ENGINE = 1, BY_THREADS = 2 } Copier;
 // The incomplete streams whose copies are made by such Copiers, and stand directly in the region.
 Streams find_streams(Kernel *kernel, Region *within, unsigned copiers);
 bool is_read_by(const Stream *stream, Op op);
+bool has_copy(const Streams *streams, Op op);
+// Is some stream filled by the one op and read by the other?
+bool joins_ops(const Streams *streams, Op copy, Op reader);
+// That the copy engine delivers for one slot of each.
+int engine_bytes(const Streams *streams);
 // Allocates `depth` buffers like the stream's.
 Value *build_ring(Builder *b, const Stream *stream, int depth);
 Value *build_ring_slot(Builder *b, Value *ring, Value *slot);
@@ -37,6 +42,13 @@ void read_from_ring(Kernel *kernel, const Stream *stream, Value *ring, Value *sl
 // (slot + 1) % depth
 Value *build_next_slot(Builder *b, Value *slot, int depth);
 
+// A place in a ring whose slots have barriers.
+typedef struct {
+  Value *slot, *phase;
+} Position;
+
+Position next_position(Builder *b, Position at, int depth);
+void build_slot_wait(Builder *b, Value *barriers, Position at);
 Value *build_barriers(Builder *b, int count, int arrivals);
 void release_barriers(Builder *b, Value *barriers);
 // An op that `plan` orders itself.

@@ -169,3 +169,28 @@ def test_concatenated_blocks_land_in_one_buffer(block, second_use):
     np.testing.assert_array_equal(out, want)
     if "cp.async.bulk" in kernel.asm["ptx"]:
         assert ("= join" in kernel.asm["ir"]) == (block[0] < 8 or second_use)
+
+
+@pytest.mark.parametrize("target", ["sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("stages", [2, 4])
+def test_descriptors_are_read_ahead_where_no_producer_could_follow(stages, target, monkeypatch):
+    @kiln.jit
+    def searched(a, b, out, ends, tiles):
+        for tile in range(tiles):
+            depth = 32 * tl.sum((tl.load(ends + tl.arange(0, 8)) <= tile).to(tl.int32))
+            acc = tl.zeros((128, 64), tl.float32)
+            for k in range(0, depth, 32):
+                acc = tl.dot(a.load([tile * 128, k]), b.load([k, 0]), acc)
+            out.store([tile * 128, 0], acc)
+
+    monkeypatch.setenv("KILN_TARGET", target)
+    ends = np.array([1, 2, 2, 2, 2, 2, 2, 9], np.int32)
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in [(384, 256), (256, 64)])
+    out = np.ones((384, 64), np.float32)
+    blocks = (a, [128, 32]), (b, [32, 64]), (out, [128, 64])
+    descriptors = [TensorDescriptor.from_tensor(*block) for block in blocks]
+    kernel = searched[(1,)](*descriptors, ends, 3, num_stages=stages)
+    assert is_pipelined(kernel) and kernel.metadata.threads == 128
+    np.testing.assert_array_equal(
+        out, np.where(np.arange(256) < np.repeat([0, 32, 224], 128)[:, None], a, 0) @ b
+    )
