@@ -109,6 +109,21 @@ def test_sums_keep_their_values_through_control_flow(kernel, side, warps):
 
 
 @kiln.jit
+def rescaled(x, out, factor):
+    total = product(x, 0, None, 64)
+    tl.store(square(out, 0, 64), (total * factor + 0.3) * total)
+
+
+@pytest.mark.parametrize("fusion", [True, False])
+def test_fp32_goes_in_pairs_unless_that_may_change_the_rounding(fusion):
+    x = np.random.default_rng(0).integers(-2, 3, (2, 64, 64)).astype(np.float16)
+    out, total = np.zeros((64, 64), np.float32), (x[0] @ x[1]).astype(np.float32)
+    compiled = rescaled[(1,)](x, out, 0.7, enable_fp_fusion=fusion)
+    np.testing.assert_allclose(out, (total * 0.7 + 0.3) * total, rtol=1e-6 * fusion)
+    assert ("f32x2" in compiled.asm["ptx"]) == fusion
+
+
+@kiln.jit
 def columns(pointer, step, steps, ROWS: tl.constexpr, WIDTH: tl.constexpr):
     across = step * WIDTH + tl.arange(0, WIDTH)
     return tl.load(pointer + tl.arange(0, ROWS)[:, None] * steps * WIDTH + across[None, :])

@@ -19,7 +19,7 @@ typedef struct {
   Map strings;             // their names, by content
   int local_bytes;
   bool pairs_blocks; // the tensor cores work for two blocks at once
-  bool uses_shared, declares_assert;
+  bool uses_shared, uses_tensor_memory, declares_assert;
 } PtxModule;
 
 static inline PtxModule *ptx_module(const Lowering *l) { return l->target_state; }

@@ -237,7 +237,10 @@ static void print_block(PtxPrinter *p, const Block *block) {
     if (instr->op == T_VENDOR) print_vendor(p, instr);
     else if (instr->op == T_LOOP) print_loop(p, instr);
     else if (instr->op == T_IF) print_branch(p, instr);
-    else if (instr->op != T_YIELD) print_ptx_arithmetic(p, instr);
+    else if (p->pairs_fp32 && begins_fp32_pair(instr)) {
+      print_fp32_pair(p, instr);
+      instr = instr->next;
+    } else if (instr->op != T_YIELD) print_ptx_arithmetic(p, instr);
   }
 }
 
@@ -291,6 +294,8 @@ void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread 
                   .shares = share_registers(thread, &peak_words),
                   .numbers = NEW_ARRAY(ctx, int, thread->term_count),
                   .overwritten_in = NEW_ARRAY(ctx, int, thread->term_count),
+                  // Pairs cost aligned registers, and pay where arithmetic paces the tensor cores.
+                  .pairs_fp32 = module->uses_tensor_memory,
                   .version = first_version(kernel->chip)};
   print_block(&p, thread->body);
 

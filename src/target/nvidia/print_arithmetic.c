@@ -1,4 +1,6 @@
 // print_arithmetic.c: the thread IR's own ops as PTX instructions.
+#include <string.h>
+
 #include "target/nvidia/printer.h"
 
 static const char *const mnemonics[T_VENDOR] = {
@@ -166,6 +168,61 @@ static void print_floats(PtxPrinter *p, const Instr *instr) {
     put(p, ", ");
     put_float_operand(p, instr->operands[which], type, loaded[which]);
   }
+}
+
+// Two fp32 at once.
+
+// A pair needs an even register and the next, which ptxas is free to choose unless one instruction
+// gives both terms. One term may also serve both halves.
+static bool can_be_neighbours(const Term *low, const Term *high) {
+  if (!low->instr || !high->instr)
+    return low->kind == high->kind && low->possible == high->possible;
+  return low == high || low->instr != high->instr || high->index == low->index + 1;
+}
+
+bool begins_fp32_pair(const Instr *instr) {
+  const Instr *next = instr->next;
+  TermOp op = instr->op;
+  // ptxas may fuse a pair's multiply and add even when they name their rounding.
+  bool may_fuse = (op == T_FADD || op == T_FSUB || op == T_FMUL) && !instr->mode.rounding;
+  if (!may_fuse && op != T_FMA) return false;
+  if (instr->mode.scalar != SCALAR_F32 || !next || next->op != op) return false;
+  if (memcmp(&instr->mode, &next->mode, sizeof(Mode)) != 0) return false;
+  for (int i = 0; i < instr->operand_count; i++)
+    if (next->operands[i] == instr->results[0] ||
+        !can_be_neighbours(instr->operands[i], next->operands[i]))
+      return false;
+  return true;
+}
+
+static void put_pair(PtxPrinter *p, const Term *low, const Term *high) {
+  put(p, "{");
+  put_term(p, low);
+  put(p, ", ");
+  put_term(p, high);
+  put(p, "}");
+}
+
+void print_fp32_pair(PtxPrinter *p, const Instr *instr) {
+  Register pairs[4] = {ptx_temporary(p, BANK_64)};
+  for (int i = 0; i < instr->operand_count; i++) {
+    put(p, "\tmov.b64 ");
+    put_register(p, pairs[i + 1] = ptx_temporary(p, BANK_64));
+    put(p, ", ");
+    put_pair(p, instr->operands[i], instr->next->operands[i]);
+    put(p, ";\n");
+  }
+  text_printf(&p->text, "\t%s", mnemonics[instr->op]);
+  put_float_modifiers(p, instr);
+  for (int i = 0; i <= instr->operand_count; i++) {
+    put(p, i ? ", " : "x2 ");
+    put_register(p, pairs[i]);
+  }
+  put(p, ";\n\tmov.b64 ");
+  put_pair(p, instr->results[0], instr->next->results[0]);
+  put(p, ", ");
+  put_register(p, pairs[0]);
+  put(p, ";\n");
 }
 
 // Bits.

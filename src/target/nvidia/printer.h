@@ -22,6 +22,7 @@ typedef struct {
   int version, label_count, move_count;
   LIST(const char *) files;
   Span at; // of the last .loc
+  bool pairs_fp32;
 } PtxPrinter;
 
 Register ptx_register(PtxPrinter *p, const Term *x);
@@ -33,5 +34,8 @@ void put_decimal(PtxPrinter *p, int64_t number);
 
 // Any instruction before T_VENDOR.
 void print_ptx_arithmetic(PtxPrinter *p, const Instr *instr);
+// Whether Blackwell can do this and the next instruction in one, which the second function prints.
+bool begins_fp32_pair(const Instr *instr);
+void print_fp32_pair(PtxPrinter *p, const Instr *instr);
 
 #endif

@@ -64,6 +64,7 @@ static void manage(Lowering *l, const char *verb, const char *rest, int count,
 
 void ptx_lower_tensor_reserve(Lowering *l, const Node *node) {
   Term *word = term_of(l, operand(node, 0)), *start;
+  ptx_module(l)->uses_tensor_memory = true;
   ptx_module(l)->pairs_blocks = node->attributes.flags & FLAG_PAIRED;
   Instr *branch = begin_first_warp(l, NULL);
   manage(l, "alloc",
