@@ -19,7 +19,7 @@ struct LayoutName {
   const char *constant; // once the module has one for it
 };
 
-enum { MAX_ORDERED_RANK = 4, INSTRUCTION_DEPTH_BYTES = 32 };
+enum { INSTRUCTION_DEPTH_BYTES = 32 };
 
 // What a name means for a tile. A layout of rank 0 if it means nothing.
 static Layout meaning_of(const LayoutName *name, const Dims *dims) {
@@ -75,43 +75,6 @@ const LayoutName *name_with_axis(const LayoutName *name, int axis) {
   return name && name->kind == NAME_SLICE && name->dim == axis ? name->parent : NULL;
 }
 
-// Counts each level's bits by dimension, taking the first `own` register bits for a thread's block.
-// Lanes and warps that repeat elements go to a dimension that has run out.
-static void count_bits(BlockedTiling *tiling, const Layout *layout, int own) {
-  const Dims *dims = &layout->dims;
-  int dealt[MAX_RANK] = {0};
-  memset(tiling->bits, 0, sizeof tiling->bits);
-  for (Level level = 0; level < LEVEL_BLOCK; level++)
-    for (int i = 0, at = 0; i < (level ? layout->level[level].count : own); i++) {
-      uint32_t basis = layout->level[level].basis[i];
-      int dim = tiling->order[at];
-      while (at < dims->rank - 1 &&
-             !(basis ? basis & dim_mask(dims, dim) : dealt[dim] >= dims->bits[dim]))
-        dim = tiling->order[++at];
-      tiling->bits[level][dim]++;
-      dealt[dim]++;
-    }
-}
-
-// Tries each order of the dimensions from position `placed` on.
-static bool find_blocked(LayoutName *name, const Layout *layout, int placed) {
-  int *order = name->blocked.order;
-  if (placed == name->rank || name->rank > MAX_ORDERED_RANK) {
-    for (int own = 0; own <= layout->level[LEVEL_REGISTER].count; own++) {
-      count_bits(&name->blocked, layout, own);
-      if (means(name, layout)) return true;
-    }
-    return false;
-  }
-  for (int i = placed; i < name->rank; i++) {
-    int first = order[placed];
-    order[placed] = order[i], order[i] = first;
-    if (find_blocked(name, layout, placed + 1)) return true;
-    order[i] = order[placed], order[placed] = first;
-  }
-  return false;
-}
-
 static bool find_matrix(LayoutName *name, const Layout *layout) {
   int rank = name->rank, warps = layout->level[LEVEL_WARP].count, *bits = name->matrix.warp_bits;
   int widest = name->matrix.warpgroup ? min_int(layout->dims.bits[rank - 1], 8) : 3;
@@ -146,8 +109,7 @@ static const LayoutName *find_name(Writer *w, const Layout *layout) {
     if (derived) return derived;
   }
   LayoutName name = {.kind = NAME_BLOCKED, .rank = layout->dims.rank, .linear = layout};
-  for (int d = 0; d < name.rank; d++) name.blocked.order[d] = name.rank - 1 - d;
-  if (!find_blocked(&name, layout, 0)) name.kind = NAME_LINEAR;
+  if (!find_blocked_tiling(layout, &name.blocked)) name.kind = NAME_LINEAR;
   return keep(w, &name);
 }
 

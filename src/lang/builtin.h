@@ -142,6 +142,9 @@ extern const BuiltinTable *const gl_tables[], *const other_chip_tables[];
 // What a named layout means for a tile of this shape; NULL for one that leaves the choice open.
 const Layout *resolve_layout(Evaluator *ev, Object *named, const Shape *shape);
 const SharedLayout *resolve_shared_layout(Evaluator *ev, Object *named, const Shape *shape);
+// `x` is `source` rearranged, by this permutation unless that is NULL. If the source has a
+// BlockedLayout, so has the result, where one fits.
+Object *blocked_like(Evaluator *ev, Object *x, const Object *source, const int *order);
 // The `layout` attribute of a block type: its named layout, else one made from its IR layout.
 Object *layout_attribute(Evaluator *ev, const Object *type);
 

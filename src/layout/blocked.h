@@ -11,5 +11,7 @@ typedef struct {
 
 // Each thread has all of `whole_dim`, unless that is negative.
 Layout blocked_layout(const BlockedTiling *tiling, const Dims *dims, int whole_dim);
+// The reverse, with the smallest block that serves. False if the layout is not a blocked one.
+bool find_blocked_tiling(const Layout *layout, BlockedTiling *tiling);
 
 #endif

@@ -50,4 +50,22 @@ def test_a_padded_layout_takes_its_cluster_part_in_either_spelling():
     by_element = gl.PaddedSharedLayout([[4, 1]], offsets, [[2, 0]], [4, 4])
     by_part = gl.PaddedSharedLayout([[4, 1]], offsets, cga_layout=[[1, 0]], shape=[4, 4])
     meanings = [gl.to_linear_layout(layout, [4, 4]) for layout in (whole, by_element, by_part)]
+    assert whole.cga_layout == by_element.cga_layout == by_part.cga_layout == [[1, 0]]
     assert meanings == [gl.SharedLinearLayout(offsets, [[2, 0]])] * 3
+
+
+@gluon.jit
+def rearranged_layouts():
+    row = gl.full([256], 1, gl.int32, gl.BlockedLayout([2], [32], [4], [0]))
+    pairs = gl.join(row, row)
+    gl.static_assert(pairs.type.layout == gl.BlockedLayout([2, 2], [32, 1], [4, 1], [1, 0]))
+    gl.static_assert(pairs.T.type.layout == gl.BlockedLayout([2, 2], [1, 32], [1, 4], [0, 1]))
+    folded = row.reshape([8, 32]).type.layout
+    gl.static_assert(folded == gl.BlockedLayout([1, 2], [2, 16], [4, 1], [1, 0]))
+    padded = gl.PaddedSharedLayout.with_identity_for([[32, 4]], [8, 32], [1, 0])
+    turned = gl.allocate_shared_memory(gl.int32, [8, 32], padded).permute([1, 0]).layout
+    gl.static_assert(turned == gl.PaddedSharedLayout.with_identity_for([[32, 4]], [32, 8], [0, 1]))
+
+
+def test_a_rearranged_tensor_or_buffer_keeps_its_kind_of_layout():
+    assert rearranged_layouts[(1,)]().name == "rearranged_layouts"

@@ -183,6 +183,40 @@ Object *name_linear_layout(Evaluator *ev, const Layout *layout) {
   return make_named_layout(ev, NAMED_LINEAR, COUNT_OF(fields), fields);
 }
 
+static Object *name_tiling(Evaluator *ev, const BlockedTiling *tiling, int rank) {
+  Object *fields[LEVEL_BLOCK + 2];
+  for (Level level = 0; level < LEVEL_BLOCK; level++) {
+    Dims counts = {.rank = rank};
+    for (int d = 0; d < rank; d++) counts.bits[d] = (uint8_t)tiling->bits[level][d];
+    fields[level] = extents_list(ev, &counts);
+  }
+  fields[LEVEL_BLOCK] = integer_list(ev, rank, tiling->order);
+  fields[LEVEL_BLOCK + 1] = none_object(ev);
+  return make_named_layout(ev, NAMED_BLOCKED, COUNT_OF(fields), fields);
+}
+
+static BlockedTiling permuted_tiling(BlockedTiling from, int rank, const int *order) {
+  BlockedTiling to;
+  for (int d = 0; d < rank; d++) {
+    for (Level level = 0; level < LEVEL_BLOCK; level++)
+      to.bits[level][d] = from.bits[level][order[d]];
+    for (int i = 0; i < rank; i++)
+      if (from.order[i] == order[d]) to.order[i] = d;
+  }
+  return to;
+}
+
+Object *blocked_like(Evaluator *ev, Object *x, const Object *source, const int *order) {
+  if (x->layout || !x->type->layout || !source->layout ||
+      named_layout_kind(source->layout) != NAMED_BLOCKED)
+    return x;
+  int rank = rank_of(x);
+  BlockedTiling tiling;
+  if (order) tiling = permuted_tiling(blocked_tiling(ev, source->layout, rank), rank, order);
+  else if (!find_blocked_tiling(x->type->layout, &tiling)) return x;
+  return named_if_it_fits(ev, x, name_tiling(ev, &tiling, rank));
+}
+
 Object *layout_attribute(Evaluator *ev, const Object *type) {
   if (type->layout) return type->layout;
   if (!type->type->layout) return make_named_layout(ev, NAMED_AUTO, 0, NULL);

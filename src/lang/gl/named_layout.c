@@ -27,9 +27,25 @@ static Object *derived_cga_layout(Evaluator *ev, const Call *call) {
   return list_object(ev, derived.count, derived.items);
 }
 
-static Object *block_bases_property(Evaluator *ev, const Call *call) {
-  (void)ev;
-  return field_of(call->args[0], "block_bases");
+// The bases count whole parts, whichever way they were given.
+static Object *padded_cga_layout(Evaluator *ev, const Call *call) {
+  Object *named = call->args[0];
+  Dims whole = {.rank = named_layout_rank(ev, named)}, grid = whole;
+  Dims part = spanned_dims(ev, named, whole.rank, (const char *[]){"offset_bases", NULL});
+  int bits[MAX_RANK];
+  powers_field(ev, named, "shape", whole.rank, bits);
+  uint32_t within = 0;
+  for (int d = 0; d < whole.rank; d++) whole.bits[d] = (uint8_t)bits[d];
+  for (int d = 0; d < whole.rank; d++) {
+    grid.bits[d] = (uint8_t)max_int(bits[d] - part.bits[d], 0);
+    within |= (uint32_t)low_bits(part.bits[d]) << dim_shift(&whole, d);
+  }
+  Bases blocks = bases_field(ev, named, "block_bases", &whole);
+  for (int i = 0; i < blocks.count; i++) {
+    if (blocks.basis[i] & within) return field_of(named, "block_bases");
+    blocks.basis[i] = squeeze_bits(blocks.basis[i], within);
+  }
+  return bases_object(ev, &blocks, &grid);
 }
 
 static Object *spanned_shape(Evaluator *ev, const Call *call) {
@@ -48,7 +64,7 @@ static Object *spanned_shape(Evaluator *ev, const Call *call) {
 static const Builtin unranked[] = {VIEWS};
 static const Builtin ranked[] = {RANKED};
 static const Builtin derived[] = {RANKED, {"cga_layout", derived_cga_layout, 0}};
-static const Builtin padded_members[] = {RANKED, {"cga_layout", block_bases_property, 0}};
+static const Builtin padded_members[] = {RANKED, {"cga_layout", padded_cga_layout, 0}};
 static const Builtin shared_linear_members[] = {RANKED, {"shape", spanned_shape, 0}};
 
 enum { MAX_FIELDS = 9 };
@@ -218,6 +234,7 @@ static Object *to_linear_layout(Evaluator *ev, const Call *call) {
   Dims dims = dims_of(&shape);
   if (kind >= NAMED_MMA_SHARED) {
     SharedLayout shared = linear_shared_layout_of(ev, named, &dims);
+    shared.padding_count = 0;
     return name_shared_layout(ev, &shared);
   }
   Layout layout = linear_layout_of(ev, named, &dims);

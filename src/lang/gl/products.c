@@ -64,6 +64,11 @@ const BuiltinTable scalar_dot_table = {GLUON, BUILTINS(scalar_dot_builtins), NUL
 const BuiltinTable warp_mma_table = {GLUON ".nvidia.ampere", BUILTINS(warp_mma_builtins), NULL};
 
 // An accumulator in flight is a tensor like any other here: `plan` checks where it goes.
+static Object *accumulator_class(Evaluator *ev, const Call *call) {
+  (void)call;
+  return find_named(ev, GLUON ".tensor");
+}
+
 static Object *warpgroup_mma_init(Evaluator *ev, const Call *call) {
   laid_out_argument(ev, call, 0);
   return call->args[0];
@@ -179,7 +184,7 @@ static const Builtin warpgroup_builtins[] = {
      "is_async=False)",
      warpgroup_mma, 0},
     {"warpgroup_mma_init(value)", warpgroup_mma_init, 0},
-    {"warpgroup_mma_accumulator(value)", warpgroup_mma_init, 0},
+    {"warpgroup_mma_accumulator", accumulator_class, 0},
     {"warpgroup_mma_wait(num_outstanding=0, deps=None)", warpgroup_mma_wait, 0},
 };
 

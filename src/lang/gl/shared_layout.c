@@ -40,10 +40,17 @@ static Bases elements_at(const Bases *places) {
 
 Object *name_shared_layout(Evaluator *ev, const SharedLayout *layout) {
   Bases offsets = elements_at(&layout->offsets), blocks = elements_at(&layout->blocks);
-  return make_named_layout(ev, NAMED_SHARED_LINEAR,
-                           OBJECTS(bases_object(ev, &offsets, &layout->dims),
-                                   bases_object(ev, &blocks, &layout->dims),
-                                   integer_object(ev, 16)));
+  Object *offset_bases = bases_object(ev, &offsets, &layout->dims);
+  Object *block_bases = bases_object(ev, &blocks, &layout->dims), *pairs[MAX_PADDINGS];
+  if (!layout->padding_count)
+    return make_named_layout(ev, NAMED_SHARED_LINEAR,
+                             OBJECTS(offset_bases, block_bases, integer_object(ev, 16)));
+  for (int i = 0; i < layout->padding_count; i++)
+    pairs[i] =
+        integer_list(ev, 2, (int[]){layout->padding[i].interval, layout->padding[i].elements});
+  return make_named_layout(ev, NAMED_PADDED,
+                           OBJECTS(list_object(ev, layout->padding_count, pairs), offset_bases,
+                                   block_bases, extents_list(ev, &layout->dims)));
 }
 
 static SharedLayout swizzled_part(Evaluator *ev, Object *named, const Dims *dims) {

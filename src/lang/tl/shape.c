@@ -165,7 +165,8 @@ Object *flat_positions(Evaluator *ev, const Object *like, const Shape *shape) {
 
 static Object *reshape(Evaluator *ev, const Call *call) {
   Shape shape = shape_argument(ev, call, 1);
-  return reshape_tensor(ev, tensor_argument(ev, call, 0), &shape);
+  Object *x = tensor_argument(ev, call, 0);
+  return blocked_like(ev, reshape_tensor(ev, x, &shape), x, NULL);
 }
 
 static Object *item(Evaluator *ev, const Call *call) {
@@ -206,12 +207,12 @@ static Object *permute(Evaluator *ev, const Call *call) {
   }
   if (count != rank || seen != low_bits(rank))
     reject_argument(ev, call, 1, format_string(ev->ctx, "a permutation of %d dimensions", rank));
-  return permute_tensor(ev, x, order);
+  return blocked_like(ev, permute_tensor(ev, x, order), x, order);
 }
 
 static Object *join(Evaluator *ev, const Call *call) {
   Object *a = tensor_argument(ev, call, 0);
-  return join_tensors(ev, a, tensor_argument(ev, call, 1));
+  return blocked_like(ev, join_tensors(ev, a, tensor_argument(ev, call, 1)), a, NULL);
 }
 
 static Object *split(Evaluator *ev, const Call *call) {
