@@ -91,6 +91,10 @@ Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {
       return o;
   }
   Occupancy alone = arrange(kernel, 1, demand);
+  // Without a producer, two blocks of one warpgroup fit whatever registers they take.
+  if (is_free_to_choose && kernel->options.warps <= GROUP_WARPS &&
+      needs->wanted_bytes <= arrange(kernel, 2, demand).shared_bytes)
+    alone.blocks = 0;
   if (is_free_to_choose) return alone;
   // Registers are the author's or the assembler's affair, and so is the number of blocks.
   alone.launch_registers = alone.spare_registers = 0;

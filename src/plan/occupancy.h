@@ -22,7 +22,7 @@ typedef struct {
 
 // Could a producer whose threads copy pay for its registers?
 bool may_copy_in_producer(const Kernel *kernel);
-// Gives no blocks if it does not.
+// Gives no blocks if the producer would cost more than it gains.
 Occupancy choose_occupancy(Kernel *kernel, const Needs *needs);
 
 #endif

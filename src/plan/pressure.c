@@ -7,14 +7,15 @@
 
 // The assembler keeps products out of the first 24 registers, and needs room to align them.
 enum { SCALAR_REGISTERS = 32 };
+enum { CHEAP_DEPTH = 12 }; // enough for masks and addresses, and not for random numbers
 
 typedef struct {
   int first, last;
-} Extent;
+} Range;
 
 typedef struct {
-  Extent *of_node, *of_value;
-  int *weight; // by value
+  Range *of_node, *of_value;
+  int *weight, *depth; // by value; the depth of a cheap one
   int position;
 } Ranges;
 
@@ -34,12 +35,15 @@ static void number_nodes(Ranges *r, const Region *within) {
   }
 }
 
-static bool gives_cheap_tiles(const Ranges *r, const Node *node) {
+static bool gives_cheap_tiles(Ranges *r, const Node *node) {
   if (node->op == OP_CONST || node->op == OP_RANGE || node->op == OP_BROADCAST) return true;
-  bool is_cheap = has_trait(node, ELEMENTWISE | REARRANGES);
-  for (int i = 0; is_cheap && i < node->operands.count; i++)
-    is_cheap = !r->weight[operand(node, i)->id];
-  return is_cheap;
+  if (!has_trait(node, ELEMENTWISE | REARRANGES) || node->results.count != 1) return false;
+  int *depth = &r->depth[result(node, 0)->id];
+  for (int i = 0; i < node->operands.count; i++) {
+    if (r->weight[operand(node, i)->id]) return false;
+    *depth = max_int(*depth, r->depth[operand(node, i)->id] + 1);
+  }
+  return *depth <= CHEAP_DEPTH;
 }
 
 static void define(Ranges *r, const Values *values, int position) {
@@ -47,7 +51,7 @@ static void define(Ranges *r, const Values *values, int position) {
     const Value *tile = values->items[i];
     if (!is_tile(tile)) continue;
     r->weight[tile->id] = tile_registers(tile->type);
-    r->of_value[tile->id] = (Extent){position, position};
+    r->of_value[tile->id] = (Range){position, position};
   }
 }
 
@@ -78,9 +82,10 @@ static void find_ranges(Ranges *r, const Node *node) {
 int register_demand(Kernel *kernel) {
   Context *ctx = kernel->ctx;
   const Region *body = kernel->body;
-  Ranges r = {NEW_ARRAY(ctx, Extent, kernel->node_count),
-              NEW_ARRAY(ctx, Extent, kernel->value_count), NEW_ARRAY(ctx, int, kernel->value_count),
-              0};
+  Ranges r = {.of_node = NEW_ARRAY(ctx, Range, kernel->node_count),
+              .of_value = NEW_ARRAY(ctx, Range, kernel->value_count),
+              .weight = NEW_ARRAY(ctx, int, kernel->value_count),
+              .depth = NEW_ARRAY(ctx, int, kernel->value_count)};
   number_nodes(&r, body);
   int *change = NEW_ARRAY(ctx, int, r.position), *loops = NEW_ARRAY(ctx, int, r.position);
   for (const Node *node = body->first; node; node = next_nested(node, body)) {

@@ -75,7 +75,7 @@ static Split try_split(Kernel *kernel, Reach reach) {
   Needs needs = {in_use + ring_bytes(&s.supply, true), in_use + ring_bytes(&s.supply, false),
                  s.supply.thread_copies};
   s.occupancy = choose_occupancy(kernel, &needs);
-  if (!s.occupancy.blocks) s.obstacle = "a producer's threads would cost more than they gain";
+  if (!s.occupancy.blocks) s.obstacle = "its registers would cost more than it gains";
   else if (!size_rings(&s.supply, s.occupancy.shared_bytes - in_use))
     s.obstacle = "two stages do not fit in shared memory";
   return s;

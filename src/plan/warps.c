@@ -31,14 +31,17 @@ static bool reads_little(const Kernel *kernel) {
   return combines && bytes <= MOST_BYTES_READ;
 }
 
-// The words that hold the results of the loop's dots, counting each chain of sums once.
+// The words that hold the results of the loop's dots, counting each chain of sums once. Sums that
+// start from zero in each trip are worked on, and count twice.
 static int64_t words_of_sums(const Node *loop) {
   int64_t words = 0;
   const Region *body = region(loop, 0);
-  for (const Node *dot = body->first; dot; dot = next_nested(dot, body))
-    if (dot->op == OP_DOT && !made_by(operand(dot, 2), OP_DOT))
-      words +=
-          shape_elements(&result(dot, 0)->type->shape) * element_bytes(result(dot, 0)->type) / 4;
+  for (const Node *dot = body->first; dot; dot = next_nested(dot, body)) {
+    if (dot->op != OP_DOT || made_by(operand(dot, 2), OP_DOT)) continue;
+    const Type *sums = result(dot, 0)->type;
+    int copies = made_by(operand(dot, 2), OP_CONST) ? 2 : 1;
+    words += copies * shape_elements(&sums->shape) * element_bytes(sums) / 4;
+  }
   return words;
 }
 

@@ -56,7 +56,7 @@ def attend(q, k, v, out, trips, tiles, STYLE: tl.constexpr):
 
 @pytest.mark.parametrize("style", ["scaled", "unscaled", "values first", "two parts"])
 @pytest.mark.parametrize(
-    "m, n, d, warps", [(64, 32, 32, 4), (128, 64, 128, 8), (128, 64, 64, 4), (64, 32, 32, 8)]
+    "m, n, d, warps", [(64, 32, 32, 4), (128, 64, 128, 8), (256, 32, 64, 8), (64, 32, 32, 8)]
 )
 def test_a_last_product_moves_to_the_next_trip(m, n, d, warps, style):
     trips = np.array([3, 0, 1, -1, 7, 2], np.int32)

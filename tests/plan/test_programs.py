@@ -51,7 +51,10 @@ def test_a_grid_of_products(batches, m, n, k, grows):
     c = np.full((batches, m, n), np.nan, np.float32)
     grid = (kiln.cdiv(m, 128), kiln.cdiv(n, 256), batches)
     visits = np.zeros(np.prod(grid), np.int32)
-    kernel = batched[grid](a, b, c, visits, m, n, k, grows, num_warps=8)
+    kernel = batched.warmup(a, b, c, visits, m, n, k, grows, num_warps=8, grid=grid)
+    earlier = kernel.fallback_launches
+    batched[grid](a, b, c, visits, m, n, k, grows, num_warps=8)
+    assert kernel.fallback_launches - earlier == (m % 128 != 0)
     assert says(kernel, "copy engine")
     assert says(kernel, "each block stays") != grows
     assert says(kernel, "the longest") == grows
@@ -76,5 +79,6 @@ def test_block_pointers_are_loaded_by_the_copy_engine_unless_they_start_outside(
 
     a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in [(112, 80), (80, 64)])
     c = np.ones((64, 64), np.float32)
-    assert says(blocks[(1,)](a, b, c, 112, 80, top), "copy engine")
+    kernel = blocks[(1,)](a, b, c, 112, 80, top)
+    assert says(kernel, "copy engine") and kernel.fallback_launches == (top < 0)
     np.testing.assert_array_equal(c, np.pad(a, [(16, 16), (0, 0)])[16 + top : 80 + top] @ b)
