@@ -65,7 +65,8 @@ def test_features_on_ragged_sequences(feature, deterministic, both_paths):
         ("sm_90", (8, 8), False), ("sm_90", (72, 40), True), ("sm_90", (128, 128), False),
         ("sm_90", (192, 128), False), ("sm_90", (256, 256), False), ("sm_90", (256, 256), True),
         ("sm_80", (72, 104), False), ("sm_86", (256, 256), False), ("sm_86", (256, 256), True),
-        ("sm_100", (128, 128), False), ("sm_120", (128, 128), False), ("sm_120", (256, 256), False),
+        ("sm_100", (128, 128), False), ("sm_100", (256, 256), False),
+        ("sm_120", (128, 128), False), ("sm_120", (256, 256), False),
     ],
     ids=str,
 )  # fmt: skip

@@ -16,7 +16,7 @@ from attention_oracle import (
     softmax,
     split,
 )
-from kiln.attention import _forward, _tuning
+from kiln.attention import _plans, _tuning
 
 SLOPES = np.array([0.5, 0.25, 0.03, 0.0], np.float32)
 SINKS = np.array([0.0, 3.0, -np.inf, 90.0], np.float32)
@@ -100,7 +100,7 @@ def test_large_scores_do_not_overflow():
 def test_persistent_programs(causal, queries, monkeypatch):
     """On a chip of so few multiprocessors, each takes several tiles."""
     chip = _tuning.current_chip()._replace(multiprocessors=2)
-    monkeypatch.setattr(_forward, "current_chip", lambda: chip)
+    monkeypatch.setattr(_plans, "current_chip", lambda: chip)
     assert _tuning.tiles_in_a_turn(chip, 6, -(-queries // 128), causal) == 1 + causal
     check_dense(2, queries, 200, (3, 1), causal=causal)
 
@@ -243,3 +243,11 @@ def test_the_rule_notices_one_key_too_many():
     exact, low = (attention(q, k, v, it, window_size=(150, 0))[0] for it in (None, F16))
     with pytest.raises(AssertionError):
         assert_by_rule(attention(q, k, v, window_size=(151, 0))[0], exact, low, F16)
+
+
+def test_calls_of_one_form_each_use_their_own_arrays():
+    same = send(normal(0, 1, 40, 1, 32))
+    assert_attention(ka.flash_attn_func(same, same, same, return_attn_probs=True), same, same, same)
+    check_dense(1, 40, 40, (1, 1), (32, 32))
+    check_dense(1, 40, 40, (1, 1), (32, 32), softmax_scale=0.5)
+    check_dense(1, 40, 40, (1, 1), (32, 32), BF16)

@@ -19,6 +19,7 @@ from attention_oracle import (
     normal,
     prefix_sums,
     sequences,
+    to_torch,
 )
 
 SEEDS = range(int(os.environ.get("KILN_TEST_SEEDS", 30)))
@@ -76,3 +77,31 @@ def test_forward(seed, simulate):
         )  # fmt: skip
     precision = (BF16, FP8) if dtype == FP8 else (dtype, None)
     assert_attention(result, qs, ks, vs, *precision, **options)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_backward(seed, simulate):
+    torch = pytest.importorskip("torch")
+    from attention_gradients import assert_all_by_rule, expected, leaf
+
+    choose = random.Random(seed)
+    target = choose.choice(TARGETS)
+    simulate("sm_90" if ON_GPU else target)
+    widths = [choose.randrange(8, 257, 8) for _ in range(2)]
+    heads, dtype = choose.choice([(1, 1), (2, 1), (2, 2)]), choose.choice([F16, BF16])
+    lengths = [[choose.choice([0, 1, 17, 64, 65, 129]) for _ in range(2)] + [3] for _ in range(2)]
+    shapes = [(sum(lengths[0]), heads[0], widths[0])]
+    shapes += [(sum(lengths[1]), heads[1], width) for width in widths]
+    *inputs, d_out = (
+        leaf(i, *shape, dtype=dtype)
+        for i, shape in enumerate([*shapes, (*shapes[0][:2], widths[1])])
+    )
+    options = some_options(choose, heads[0])
+    options = {name: to_torch(it) if name == "alibi_slopes" else it for name, it in options.items()}
+    options.pop("sinks", None)
+    starts = [to_torch(prefix_sums(it)) for it in lengths]
+    out = ka.flash_attn_varlen_func(
+        *inputs, *starts, *map(max, lengths), deterministic=choose.random() < 0.4, **options
+    )
+    got = [out, *torch.autograd.grad(out, inputs, d_out)]
+    assert_all_by_rule(got, *expected(inputs, d_out.detach(), lengths, **options))

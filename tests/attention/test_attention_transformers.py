@@ -75,3 +75,27 @@ def test_a_matrix_for_a_mask_is_refused():
         models()[0](
             TOKENS, attention_mask=torch.ones(2, 1, 19, 19, dtype=torch.bool, device=DEVICE)
         )
+
+
+def test_an_encoder_and_attention_across_to_it():
+    register()
+    torch.manual_seed(0)
+    layers = {"encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
+    heads = {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    config = transformers.BartConfig(vocab_size=64, d_model=64, init_std=0.15, **layers, **heads)
+    model = transformers.AutoModel.from_config(config).half().to(DEVICE).eval()
+    states = []
+    for name, dtype in (("kiln", torch.half), ("sdpa", torch.half), ("sdpa", torch.double)):
+        model.to(dtype).set_attn_implementation(name)
+        states.append(model(TOKENS, LEFT_PADDED.flip(1), TOKENS[:, :5]).last_hidden_state)
+    assert_within_rounding(*states)
+
+
+def test_sequences_that_a_collator_has_flattened():
+    ours, *others = models()
+    starts = torch.tensor([0, 19, 38], device=DEVICE)
+    logits = ours(
+        TOKENS.view(1, 38), position_ids=torch.arange(38, device=DEVICE)[None] % 19,
+        cu_seq_lens_q=starts, cu_seq_lens_k=starts, max_length_q=19, max_length_k=19,
+    ).logits  # fmt: skip
+    assert_within_rounding(logits.view(2, 19, -1), *(it(TOKENS).logits for it in others))

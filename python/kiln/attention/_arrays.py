@@ -6,12 +6,35 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..runtime.tensors import type_canonicalisation_dict
+from ..runtime.tensors import _row_major, type_canonicalisation_dict
 
 Array = Any
 
-_DTYPE_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "i8": "int8"}
+_DTYPE_NAMES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32"}
 _elements: dict[Any, str] = {}
+_NUMPY = "NumPy"  # in place of a device
+
+
+class StandIn(NamedTuple):
+    """All that a plan may know of an array. It answers the questions that a tensor does."""
+
+    number: int
+    shape: tuple[int, ...]
+    strides: tuple[Any, ...]
+    dtype: Any
+    device: Any
+    misalignment: int = 0
+    is_read_only: bool = False
+
+    def data_ptr(self) -> int:
+        return self.misalignment
+
+    def stride(self) -> tuple[Any, ...]:
+        return self.strides
+
+    def reshape(self, *shape: int) -> StandIn:
+        """Only for a contiguous array."""
+        return self._replace(shape=shape, strides=_row_major(shape, 1))
 
 
 def is_torch(array: Array) -> bool:
@@ -21,11 +44,12 @@ def is_torch(array: Array) -> bool:
 
 def is_array(value: object) -> bool:
     numpy = sys.modules.get("numpy")
-    return is_torch(value) or (numpy is not None and isinstance(value, numpy.ndarray))
+    kinds = (StandIn,) if numpy is None else (StandIn, numpy.ndarray)
+    return is_torch(value) or isinstance(value, kinds)
 
 
 def device_of(array: Array) -> Any:
-    return array.device if hasattr(array, "data_ptr") else "NumPy"
+    return array.device if hasattr(array, "data_ptr") else _NUMPY
 
 
 def is_on_host(array: Array) -> bool:
@@ -57,13 +81,28 @@ def is_contiguous(array: Array) -> bool:
     return array.is_contiguous() if is_torch(array) else array.flags.c_contiguous
 
 
-def empty(like: Array, shape: Sequence[int], element: str | None = None) -> Array:
-    name = element and _DTYPE_NAMES[element]
-    if is_torch(like):
-        return like.new_empty(shape, dtype=name and getattr(sys.modules["torch"], name))
-    if name == "bfloat16":
+def traits_of(array: Array) -> tuple[Any, ...]:
+    """The fields of its stand-in, after the number."""
+    if hasattr(array, "data_ptr"):
+        return array.shape, array.stride(), array.dtype, array.device, array.data_ptr() % 16
+    offset, is_read_only = address_of(array) % 16, not array.flags.writeable
+    return array.shape, strides_of(array), array.dtype, _NUMPY, offset, is_read_only
+
+
+def dtype_like(like: StandIn, element: str | None) -> Any:
+    if element is None:
+        return like.dtype
+    if like.device is not _NUMPY:
+        return getattr(sys.modules["torch"], _DTYPE_NAMES[element])
+    if element == "bf16":
         import ml_dtypes  # noqa: F401 - it teaches NumPy the name
-    return sys.modules["numpy"].empty(shape, name or like.dtype)
+    return sys.modules["numpy"].dtype(_DTYPE_NAMES[element])
+
+
+def empty(like: Array, shape: Sequence[int], dtype: Any) -> Array:
+    if hasattr(like, "new_empty"):
+        return like.new_empty(shape, dtype=dtype)
+    return sys.modules["numpy"].empty(shape, dtype)
 
 
 def as_strided(array: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:

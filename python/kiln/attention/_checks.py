@@ -12,7 +12,6 @@ from ._arrays import (
     device_of,
     element_of,
     is_array,
-    is_on_host,
     strides_of,
     view_of,
 )
@@ -183,15 +182,13 @@ def _check_pages(check: Checker, p: Problem, batch: int, page_size: int) -> int:
     return min(table.shape[-1] * page_size, MAX_TOKENS)
 
 
-def check_problem(p: Problem, appendix: Appendix | None = None) -> Sizes:
+def check_problem(p: Problem, appendix: Appendix | None = None, overlap: bool = False) -> Sizes:
+    """Looks at no array's contents. `overlap` says that K and V start at the same address."""
     check = Checker(p.names)
     q, k, v = _check_tensors(check, p)
     is_paged = p.block_table is not None
     values_are_keys = (
-        v.strides == k.strides
-        and v.shape[3] <= k.shape[3]
-        and p.v_block_table is None
-        and address_of(p.v) == address_of(p.k)
+        v.strides == k.strides and v.shape[3] <= k.shape[3] and p.v_block_table is None and overlap
     )
     if (q.shape[3], v.shape[3]) != LATENT_WIDTHS:
         for field, view in (("q", q), ("v", v)):
@@ -225,10 +222,7 @@ def check_problem(p: Problem, appendix: Appendix | None = None) -> Sizes:
         check.count("max_seqlen_k", p.max_seqlen_k, 0, 1 << 62)
         max_keys = min(capacity, p.max_seqlen_k)
     page_size = k.shape[1] if is_paged else None
-    sizes = Sizes(q, k, v, batch, max_queries, max_keys, capacity, page_size, values_are_keys)
-    if is_on_host(p.q):
-        _check_contents(check, p, sizes, appended)
-    return sizes
+    return Sizes(q, k, v, batch, max_queries, max_keys, capacity, page_size, values_are_keys)
 
 
 def _check_appendix(
@@ -243,8 +237,7 @@ def _check_appendix(
         check.array("new_v", new.new_v, element, (*new.new_k.shape[:3], p.v.shape[3]))
         check.view("new_v", new.new_v)
     for field in "kv":
-        cache = getattr(p, field)
-        if not getattr(getattr(cache, "flags", None), "writeable", True):
+        if getattr(p, field).is_read_only:
             check.refuse(field, "is read-only")
     if new.rotary_cos is None and new.rotary_sin is None:
         return
@@ -289,8 +282,9 @@ def _check_within(check: Checker, field: str, entries: list[int], least: int, mo
             check.refuse(field, f"holds {entry}, which is not from {least} to {most}")
 
 
-def _check_contents(check: Checker, p: Problem, sizes: Sizes, appended: int) -> None:
-    """Only the host's arrays can be read without waiting for a device."""
+def check_contents(p: Problem, sizes: Sizes, appended: int) -> None:
+    """Only for the host's arrays, which can be read without waiting for a device."""
+    check = Checker(p.names)
     if p.cu_seqlens_q is not None:
         lengths = _lengths_between(check, "cu_seqlens_q", p.cu_seqlens_q, sizes.q.shape[1])
         if max(lengths, default=0) > sizes.max_queries:

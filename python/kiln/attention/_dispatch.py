@@ -11,7 +11,7 @@ from typing import Any
 
 from ._arrays import Array, is_torch
 from ._checks import Checker
-from ._forward import run_forward
+from ._forward import run_forward, run_merge, run_probabilities
 from ._problem import Appendix, Problem
 
 Window = Sequence[int | None]
@@ -28,6 +28,22 @@ def attend(problem: Problem, appendix: Appendix | None = None) -> tuple[Array, A
     from . import _torch
 
     return _torch.attend(problem, appendix)
+
+
+def probabilities(problem: Problem, lse: Array) -> Array:
+    if not is_torch(lse):
+        return run_probabilities(problem, lse)
+    from . import _torch
+
+    return _torch.probabilities(problem, lse)
+
+
+def merge(outs: Array, lses: Array) -> tuple[Array, Array]:
+    if not (is_torch(outs) and is_torch(lses)):
+        return run_merge(outs, lses)
+    from . import _torch
+
+    return _torch.merge(outs, lses)
 
 
 def whole(field: str, value: Any, names: str = "") -> int:

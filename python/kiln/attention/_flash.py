@@ -9,8 +9,7 @@ from typing import Any
 
 from ._arrays import Array, draw_seed, is_array, unstack
 from ._checks import Checker
-from ._dispatch import PACKED_NAMES, Window, attend, ragged, scoring, whole
-from ._forward import run_probabilities
+from ._dispatch import PACKED_NAMES, Window, attend, probabilities, ragged, scoring, whole
 from ._problem import Appendix, Problem
 
 _CACHE_NAMES = (
@@ -43,7 +42,7 @@ def _attend(
     out, lse = attend(problem)
     if not return_attn_probs:
         return out
-    return out, lse, run_probabilities(problem, lse) if dropout_p else None
+    return out, lse, probabilities(problem, lse) if dropout_p else None
 
 
 def flash_attn_func(

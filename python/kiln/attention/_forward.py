@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import cdiv, next_power_of_2
 from . import _kernels
@@ -18,13 +18,13 @@ from ._arguments import (
     schedule_of,
     section_size,
 )
-from ._arrays import Array, View, empty, strides_of, view_of
-from ._checks import LATENT_WIDTHS, Sizes, check_parts, check_problem
-from ._problem import Appendix, Problem, output_forms
+from ._arrays import Array, StandIn, View, address_of, is_array, is_on_host, strides_of, view_of
+from ._checks import LATENT_WIDTHS, Sizes, check_contents, check_parts, check_problem
+from ._plans import Plan, plan_for
+from ._problem import Appendix, Problem, from_fields, output_forms
 from ._tuning import (
     Chip,
     Tiling,
-    current_chip,
     forward_tiling,
     padded,
     split_count,
@@ -80,14 +80,23 @@ class Rotary(NamedTuple):
 
 def run_forward(p: Problem, appendix: Appendix | None = None) -> tuple[Array, Array]:
     """Returns the output and the log-sum-exp."""
-    sizes = check_problem(p, appendix)
+    overlap = is_array(p.k) and is_array(p.v) and address_of(p.k) == address_of(p.v)
+    plan, arrays = plan_for(_plan_forward, overlap, *p, *(appendix or ()))
+    if is_on_host(p.q):
+        check_contents(p, plan.sizes, appendix.new_k.shape[1] if appendix else 0)
+    return plan.run(arrays)
+
+
+def _plan_forward(plan: Plan, overlap: bool, *fields: Any) -> tuple[StandIn, StandIn]:
+    p, appendix = from_fields(fields)
+    sizes = plan.sizes = check_problem(p, appendix, overlap)
     shape, element, lse_shape = output_forms(p)
-    out, lse = empty(p.q, shape, element), empty(p.q, lse_shape, "fp32")
+    out, lse = plan.empty(shape, element), plan.empty(lse_shape, "fp32")
     appended = 0
     if appendix is not None:
-        sizes, appended = _append(p, appendix, sizes), appendix.new_k.shape[1]
+        sizes, appended = _append(plan, p, appendix, sizes), appendix.new_k.shape[1]
     if sizes.batch and sizes.max_queries and sizes.q.shape[2]:
-        _attend(p, sizes, appended, out, lse)
+        _attend(plan, p, sizes, appended, out, lse)
     return out, lse
 
 
@@ -150,15 +159,15 @@ def _divide_work(
     )
 
 
-def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> None:
-    chip, rules = current_chip(), rules_of(p, sizes)
+def _attend(plan: Plan, p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> None:
+    chip, rules = plan.chip, rules_of(p, sizes)
     form, tiling, shares = _choose_form(p, sizes, chip)
     splits, schedule, turn = _divide_work(p, sizes, rules, form, tiling, chip)
     form = form._replace(is_split=splits > 1, tiles_in_a_turn=turn)
     parts, part_lses = out, lse
     if splits > 1:
-        parts = empty(out, (*out.shape[:-2], splits * form.heads, form.value_width), "fp32")
-        part_lses = empty(out, (*lse.shape[:-2], splits * form.heads, lse.shape[-1]), "fp32")
+        parts = plan.empty((*out.shape[:-2], splits * form.heads, form.value_width), "fp32")
+        part_lses = plan.empty((*lse.shape[:-2], splits * form.heads, lse.shape[-1]), "fp32")
 
     is_mapped = chip.has_copy_engine and form.packed_heads == 1
     q = operand(sizes.q, tuple((form.queries, it) for it in form.parts) if is_mapped else ())
@@ -166,7 +175,9 @@ def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> 
     result = operand(view_of(parts, p.is_interleaved), blocks)
     programs = chip.multiprocessors * tiling.residents if turn else schedule.size
     lengths = query_lengths(p, sizes), key_lengths(p, sizes, appended)
-    _kernels.attention_forward[(programs,)](
+    plan.launch(
+        _kernels.attention_forward,
+        (programs,),
         (q, *_key_operands(p, sizes, form, chip, shares), result),
         (per_head(part_lses, 1), *lengths, rules, schedule),
         form,
@@ -176,13 +187,18 @@ def _attend(p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> 
     if splits > 1:
         parts = parts.reshape(*out.shape[:-2], splits, *out.shape[-2:])
         part_lses = part_lses.reshape(*lse.shape[:-2], splits, *lse.shape[-2:])
-        _launch_merge(parts, out.ndim - 2, part_lses, lse.ndim - 2, out, lse)
+        _merge(plan, parts, len(out.shape) - 2, part_lses, len(lse.shape) - 2, out, lse)
 
 
 def run_merge(parts: Array, part_lses: Array) -> tuple[Array, Array]:
+    plan, arrays = plan_for(_plan_merge, parts, part_lses)
+    return plan.run(arrays)
+
+
+def _plan_merge(plan: Plan, parts: StandIn, part_lses: StandIn) -> tuple[StandIn, StandIn]:
     check_parts(parts, part_lses)
-    out, lse = empty(parts, parts.shape[1:]), empty(part_lses, part_lses.shape[1:])
-    _launch_merge(parts, 0, part_lses, 0, out, lse)
+    out, lse = plan.empty(parts.shape[1:]), plan.empty(part_lses.shape[1:], "fp32")
+    _merge(plan, parts, 0, part_lses, 0, out, lse)
     return out, lse
 
 
@@ -194,14 +210,16 @@ def _merge_strides(array: Array, axis: int | None, is_lse: bool) -> tuple[int, .
     return (part, *[0, *strides][-3:])
 
 
-def _launch_merge(
-    parts: Array, axis: int, part_lses: Array, lse_axis: int, out: Array, lse: Array
+def _merge(
+    plan: Plan, parts: Array, axis: int, part_lses: Array, lse_axis: int, out: Array, lse: Array
 ) -> None:
     count, (batch, tokens, heads, width) = parts.shape[axis], (1, *out.shape)[-4:]
     held, columns = next_power_of_2(count), min(next_power_of_2(width), 64)
     rows = max(_MERGE_ELEMENTS // (held * columns), 1)
     grid = (cdiv(batch * tokens * heads, rows), cdiv(width, columns))
-    _kernels.attention_merge[grid](
+    plan.launch(
+        _kernels.attention_merge,
+        grid,
         ((parts, _merge_strides(parts, axis, False)), (out, _merge_strides(out, None, False))),
         (
             (part_lses, _merge_strides(part_lses, lse_axis, True)),
@@ -209,17 +227,17 @@ def _launch_merge(
             (count, batch, tokens, heads),
         ),
         MergeForm(width, rows, held, columns),
-        launch_pdl=current_chip().has_copy_engine,
+        launch_pdl=plan.chip.has_copy_engine,
     )
 
 
-def _append(p: Problem, new: Appendix, sizes: Sizes) -> Sizes:
+def _append(plan: Plan, p: Problem, new: Appendix, sizes: Sizes) -> Sizes:
     """Returns the sizes with the queries to use, which are a copy if they have been turned."""
     _, query_count, heads, width = sizes.q.shape
     count, key_heads = new.new_k.shape[1:3]
     cos = new.rotary_cos
     rotary = None if cos is None else Rotary(cos, new.rotary_sin, cos.shape[0])
-    turned: View = sizes.q if cos is None else view_of(empty(p.q, p.q.shape))
+    turned: View = sizes.q if cos is None else view_of(plan.empty(p.q.shape))
     longest = count if cos is None else max(count, query_count)
     tokens = max(min(next_power_of_2(longest), _APPEND_TOKENS), 1)
     schedule = Schedule(sizes.batch, key_heads + (heads if rotary else 0), cdiv(longest, tokens))
@@ -228,7 +246,9 @@ def _append(p: Problem, new: Appendix, sizes: Sizes) -> Sizes:
         key_heads, width, sizes.v.shape[3], tokens, sizes.page_size,
         0 if cos is None else cos.shape[1], new.rotary_interleaved, int(advances),
     )  # fmt: skip
-    _kernels.attention_append[(schedule.size,)](
+    plan.launch(
+        _kernels.attention_append,
+        (schedule.size,),
         (
             operand(sizes.q),
             operand(view_of(new.new_k)),
@@ -245,15 +265,22 @@ def _append(p: Problem, new: Appendix, sizes: Sizes) -> Sizes:
 
 def run_probabilities(p: Problem, lse: Array) -> Array:
     """Returns [batch, heads, queries, keys]: the softmax, negative where dropout dropped it."""
+    plan, arrays = plan_for(_plan_probabilities, *p, lse)
+    return plan.run(arrays)[0]
+
+
+def _plan_probabilities(plan: Plan, *values: Any) -> tuple[StandIn]:
+    p, lse = Problem(*values[:-1]), values[-1]
     sizes = check_problem(p)
     heads, width = sizes.q.shape[2:]
-    out = empty(p.q, (sizes.batch, heads, sizes.max_queries, sizes.max_keys), output_forms(p)[1])
-    out[...] = 0
+    out = plan.zeros((sizes.batch, heads, sizes.max_queries, sizes.max_keys), output_forms(p)[1])
     group, side = heads // sizes.k.shape[2], 32
     form = ForwardForm(heads, group, width, 0, (padded(width),), 0, side, side, 1, sizes.page_size)
     schedule = Schedule(sizes.batch, heads, cdiv(sizes.max_queries, side))
     lengths = query_lengths(p, sizes), key_lengths(p, sizes)
-    _kernels.attention_probabilities[schedule.size, cdiv(sizes.max_keys, side)](
+    plan.launch(
+        _kernels.attention_probabilities,
+        (schedule.size, cdiv(sizes.max_keys, side)),
         (operand(sizes.q), operand(sizes.k)),
         (
             per_head(lse, 1),
@@ -265,4 +292,4 @@ def run_probabilities(p: Problem, lse: Array) -> Array:
         ),
         form,
     )
-    return out
+    return (out,)

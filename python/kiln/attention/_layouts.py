@@ -10,10 +10,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ._arrays import Array, as_strided, is_array, is_contiguous, is_torch, stack, unstack
+from ._arrays import Array, as_strided, is_array, is_contiguous, stack, unstack
 from ._checks import Checker
-from ._dispatch import PACKED_NAMES, Window, attend, ragged, scoring, whole
-from ._forward import run_merge
+from ._dispatch import PACKED_NAMES, Window, attend, merge, ragged, scoring, whole
 from ._problem import Problem
 
 
@@ -308,12 +307,7 @@ def merge_attention(
 
     Takes sequences of them, or arrays that stack them along a first dimension.
     """
-    outs, lses = _stacked("outs", outs), _stacked("lses", lses)
-    if not (is_torch(outs) and is_torch(lses)):
-        return run_merge(outs, lses)
-    from . import _torch
-
-    return _torch.merge(outs, lses)
+    return merge(_stacked("outs", outs), _stacked("lses", lses))
 
 
 def _stacked(name: str, parts: Any) -> Array:

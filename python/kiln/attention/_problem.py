@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from ._arrays import Array
 
@@ -59,6 +60,12 @@ class Appendix(NamedTuple):
     rotary_cos: Array | None = None
     rotary_sin: Array | None = None
     rotary_interleaved: bool = True
+
+
+def from_fields(fields: Sequence[Any]) -> tuple[Problem, Appendix | None]:
+    """The fields of an appendix, if there is one, follow those of the problem."""
+    count = len(Problem._fields)
+    return Problem(*fields[:count]), Appendix(*fields[count:]) if fields[count:] else None
 
 
 def output_forms(problem: Problem) -> tuple[tuple[int, ...], str | None, tuple[int, ...]]:

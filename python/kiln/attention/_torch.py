@@ -14,11 +14,10 @@ from torch import Tensor
 from ._arrays import element_of
 from ._backward import run_backward
 from ._checks import HALVES, MAX_WIDTH, Checker
-from ._forward import run_forward, run_merge
-from ._problem import Appendix, Problem, output_forms
+from ._forward import run_forward, run_merge, run_probabilities
+from ._problem import Appendix, Problem, from_fields, output_forms
 
 _SCHEMA_TYPES = {"Array": "Tensor", "int": "SymInt", "float": "float", "bool": "bool", "str": "str"}
-_FIELD_COUNT = len(Problem._fields)
 
 
 def _parameters(fields: type) -> str:
@@ -46,16 +45,15 @@ def _is_traced(tensor: Tensor) -> bool:
     return torch.compiler.is_compiling() or not plain or tensor.is_meta
 
 
-# The forward pass. The fields of an appendix, if there is one, follow those of the problem.
+# The forward pass.
 
 
 def _forward(*fields: Any) -> tuple[Tensor, Tensor]:
-    appendix = Appendix(*fields[_FIELD_COUNT:]) if len(fields) > _FIELD_COUNT else None
-    return _on_device(fields[0], run_forward, Problem(*fields[:_FIELD_COUNT]), appendix)
+    return _on_device(fields[0], run_forward, *from_fields(fields))
 
 
 def _forward_shapes(*fields: Any) -> tuple[Tensor, Tensor]:
-    p = Problem(*fields[:_FIELD_COUNT])
+    p, _ = from_fields(fields)
     for field in "qv":
         ranks = ("batch", "tokens", "heads", "head_dim"), ("tokens", "heads", "head_dim")
         Checker(p.names).shape(field, getattr(p, field), *ranks)
@@ -128,8 +126,8 @@ def _sink_gradient(p: Problem, out: Tensor, lse: Tensor, d_out: Tensor, d_lse: A
 def _differentiate(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tuple[Any, ...]:
     out, lse, *tensors = ctx.saved_tensors
     fields = [other if it is None else it for it, other in zip(tensors, ctx.others)]
-    p = Problem(*fields[:_FIELD_COUNT])
-    if obstacle := _why_no_gradient(p, len(fields) > _FIELD_COUNT):
+    p, appendix = from_fields(fields)
+    if obstacle := _why_no_gradient(p, appendix is not None):
         raise NotImplementedError(f"attention has no backward pass for {obstacle}")
     d_out = torch.zeros_like(out) if d_out is None else d_out
     run = _gradients if _is_traced(out) or _is_traced(d_out) else backward
@@ -164,6 +162,10 @@ def attend(p: Problem, appendix: Appendix | None) -> tuple[Tensor, Tensor]:
         if any(getattr(it, "requires_grad", False) for it in inputs):
             return _Attention.apply(*fields)
     return _on_device(p.q, run_forward, p, appendix)
+
+
+def probabilities(p: Problem, lse: Tensor) -> Tensor:
+    return _on_device(lse, run_probabilities, p, lse)
 
 
 # The merge.

@@ -17,6 +17,7 @@ class Chip(NamedTuple):
     shared_bytes: int
     has_copy_engine: bool
     has_large_products: bool  # of 64 rows or more, on operands in shared memory
+    has_tensor_memory: bool  # in which all sums of those products must fit
 
 
 class Tiling(NamedTuple):
@@ -43,9 +44,8 @@ def current_chip() -> Chip:
 def _describe(active: Any, device: int, settings: object) -> Chip:
     facts = active.get_device_properties(device)
     version = facts["version"] if facts["vendor"] == "nvidia" else 0
-    return Chip(
-        facts["multiprocessor_count"], facts["max_shared_mem"], version >= 90, 90 <= version < 120
-    )
+    features = version >= 90, 90 <= version < 120, 100 <= version < 120
+    return Chip(facts["multiprocessor_count"], facts["max_shared_mem"], *features)
 
 
 def padded(width: int) -> int:
@@ -62,16 +62,18 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
     key_bytes = sum(map(_in_memory, parts)) * size
     row_bytes = key_bytes + (values and _in_memory(values) * size)
     if len(parts) > 1:
-        queries, keys, warps = (min(rows, 32), 64, 4) if chip.has_large_products else (16, 32, 8)
+        is_transposed = chip.has_large_products and not chip.has_tensor_memory
+        queries, keys, warps = (min(rows, 32), 64, 4) if is_transposed else (16, 64, 8)
     elif chip.has_large_products and rows > 32:
         queries, keys, warps = rows, 64 if values > 128 and size > 1 else 128, rows // 16
     else:
         queries, keys = min(rows, 128 if max(*parts, values) <= 128 else 64), 64
         warps = 8 if queries * _in_memory(values) > 128 * 64 else 4
-    while keys > 16 and queries * key_bytes + 2 * keys * row_bytes > chip.shared_bytes - 4096:
+    query_bytes = queries * key_bytes if chip.has_copy_engine else 0  # else they are in registers
+    while keys > 16 and query_bytes + 2 * keys * row_bytes > chip.shared_bytes - 4096:
         keys //= 2
     stages = 3 if rows <= 64 else 2
-    room = chip.shared_bytes // (queries * key_bytes + stages * keys * row_bytes + 4096)
+    room = chip.shared_bytes // (query_bytes + stages * keys * row_bytes + 4096)
     # The next tile's loads run beside the last one's store, so each needs room of its own.
     both_ends = queries * (key_bytes + 2 * _in_memory(values)) + 2 * keys * row_bytes
     both_ends += keys * values * (size == 1)  # values of 8 bits are transposed
@@ -106,14 +108,14 @@ def backward_tilings(chip: Chip, columns: int) -> tuple[Tiling, Tiling]:
     """For the programs that keep keys, and for those that keep queries."""
     if chip.has_large_products and columns <= 128:
         keys, queries = Tiling(64, 128, 8, 2), Tiling(128, 64, 8, 3)
-    elif chip.has_large_products:
+    elif chip.has_large_products and not chip.has_tensor_memory:
         keys, queries = Tiling(64, 64, 8, 2), Tiling(128, 32, 8, 2)
     elif columns <= 64:
         keys, queries = Tiling(32, 128, 8, 2), Tiling(128, 32, 8, 2)
     elif columns <= 128:
-        keys, queries = Tiling(32, 64, 4, 2), Tiling(64, 32, 4, 2)
+        keys, queries = Tiling(32, 64, 8, 2), Tiling(64, 32, 4, 2)
     else:
-        keys, queries = Tiling(16, 32, 4, 2), Tiling(32, 16, 4, 2)
+        keys, queries = Tiling(16, 32, 8, 2), Tiling(32, 16, 4, 2)
     return overrides.get("keys", keys), overrides.get("queries", queries)
 
 
