@@ -28,7 +28,7 @@ static const Step steps[] = {
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},
     {"bases", assume_near_bases, false},
-    {"order", start_longest_programs_first, false}, // premises are about the programs as written
+    {"programs", start_longest_programs_first, false}, // premises are about the programs as written
     {"repeats", thin_loads, false},
     {"stacking", stack_loads, false},
     {"staging", stage_accesses, false},

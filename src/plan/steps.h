@@ -1,66 +1,70 @@
-// steps.h: the steps of `plan`, in the order in which plan.c runs them.
+// steps.h: the steps of `plan`, by folder. plan.c has their order.
 #ifndef KILN_PLAN_STEPS_H
 #define KILN_PLAN_STEPS_H
 
 #include "ir/build.h"
-#include "plan/occupancy.h"
+
+// addresses/
 
 // Makes it a premise that descriptors without tensor maps allow wide accesses.
 void assume_plain_descriptors(Kernel *kernel);
-// Changes the default number of warps where another is plainly better.
-void choose_warps(Kernel *kernel);
-// Fails if a Gluon kernel uses a warpgroup product's result before it has waited for it.
-void check_flights(Kernel *kernel);
 // Makes address arithmetic 64-bit where it might wrap, if the options ask for that.
 void widen_addresses(Kernel *kernel);
 // Turns descriptors that the kernel makes from its arguments alone into derived tensor maps.
 void leave_maps_to_launcher(Kernel *kernel);
-// Tells the blocks of a Gluon kernel that keeps them resident which programs are theirs.
-void settle_shares(Kernel *kernel);
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
 void carry_offsets(Kernel *kernel);
-// Makes it a premise that dividends are not negative, where that widens an access.
-void assume_signs(Kernel *kernel);
-// Runs the programs backwards along each axis on which their loops grow longer.
-void start_longest_programs_first(Kernel *kernel);
-// Loads each element once where neighbours share an address.
-void thin_loads(Kernel *kernel);
-// Makes it a premise that accesses stay near their scalar pointers, on chips that gain by it.
-void assume_near_bases(Kernel *kernel);
 // Turns loads of a dot's operands through pointers into loads through derived tensor maps.
 void derive_windows(Kernel *kernel);
-// Makes one load of the blocks of a descriptor that the kernel concatenates.
-void stack_loads(Kernel *kernel);
+// Makes it a premise that dividends are not negative, where that widens an access.
+void assume_signs(Kernel *kernel);
+// Makes it a premise that accesses stay near their scalar pointers, on chips that gain by it.
+void assume_near_bases(Kernel *kernel);
+// Loads each element once where neighbours share an address.
+void thin_loads(Kernel *kernel);
+// Adds a barrier between conflicting accesses that different warps make to one array.
+void order_global_accesses(Kernel *kernel);
+
+// products/
+
+// Fails if a Gluon kernel uses a warpgroup product's result before it has waited for it.
+void check_flights(Kernel *kernel);
 // `acc + dot(a, b, 0)` becomes `dot(a, b, acc)`.
 void fuse_accumulators(Kernel *kernel);
-// Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.
-void stage_accesses(Kernel *kernel);
 // Gives each dot a matrix instruction, with its layouts and operand buffers.
 void select_dots(Kernel *kernel);
+// On chips with tensor memory, moves the products there: see tensor_cores.h.
+void use_tensor_memory(Kernel *kernel);
+
+// layouts/
+
 // Gives every open tile a layout, and converts where two choices meet.
 void assign_layouts(Kernel *kernel);
 // Reads a buffer again where the tile that came from it would change its layout.
 void reload_conversions(Kernel *kernel);
-// Adds a barrier between conflicting accesses that different warps make to one array.
-void order_global_accesses(Kernel *kernel);
+
+// pipeline/
+
+// Tells the blocks of a Gluon kernel that keeps them resident which programs are theirs.
+void settle_shares(Kernel *kernel);
+// Changes the default number of warps where another is plainly better.
+void choose_warps(Kernel *kernel);
+// Runs the programs backwards along each axis on which their loops grow longer.
+void start_longest_programs_first(Kernel *kernel);
+// Makes one load of the blocks of a descriptor that the kernel concatenates.
+void stack_loads(Kernel *kernel);
+// Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.
+void stage_accesses(Kernel *kernel);
 // Makes the loads that remain beside a product fetch the next trip's tile.
 void load_a_trip_early(Kernel *kernel);
 // Waits for each warpgroup product as late as possible.
 void delay_waits(Kernel *kernel);
 // Moves the loads that fill rings to warps of their own.
 void split_producer(Kernel *kernel);
-// Part of that: puts the kernel in a loop over the programs, for as many blocks as run at once. The
-// second gives false, and spoils the kernel, if the launcher could not check its premises.
-bool can_keep_blocks_resident(Kernel *kernel);
-bool keep_blocks_resident(Kernel *kernel, int blocks);
-// Part of that: lets the last product of each trip run beside the next trip's work.
-void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy);
 // Issues the remaining copies in loops some trips ahead.
 void prefetch_copies(Kernel *kernel);
 // Completes each remaining staged copy where it stands.
 void finish_streams(Kernel *kernel);
-// On chips with tensor memory, moves the products there: see tensor_cores.h.
-void use_tensor_memory(Kernel *kernel);
 // Lets the first product of a loop overwrite sums that start at zero.
 void skip_zeroing(Kernel *kernel);
 

@@ -1,0 +1,18 @@
+// choice.h: the layouts that choose.c picks and convert.c then writes into the kernel.
+//
+// A free tile has no layout of its own: it is index arithmetic, a mask or a broadcast, and is
+// evaluated again in whichever layout a user needs.
+#ifndef KILN_PLAN_LAYOUTS_CHOICE_H
+#define KILN_PLAN_LAYOUTS_CHOICE_H
+
+#include "ir/ir.h"
+
+typedef struct {
+  bool *is_free;           // by value
+  const Layout **of_value; // for each tile that is not free
+  const Layout **of_node;  // see relations.h
+} Choice;
+
+Choice choose_layouts(Kernel *kernel);
+
+#endif

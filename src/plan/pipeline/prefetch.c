@@ -1,0 +1,196 @@
+// prefetch.c: issues a loop's copies some trips ahead, into rings of buffers.
+//
+// A cursor runs ahead of the loop with its own copy of the state that addresses depend on. Each of
+// its steps commits one group, empty once it has passed the end, so the count of pending groups
+// tells what has landed; the copy engine, where no producer took it over, tells through an
+// mbarrier. One barrier a trip both publishes the newest slot and frees the oldest.
+#include "base/bits.h"
+#include "plan/pipeline/streams.h"
+#include "plan/slice.h"
+#include "plan/steps.h"
+
+enum { CURSOR_LIVE, CURSOR_SLOT, CURSOR_INDEX, CURSOR_STATE };
+// Small stages pass quickly, so it takes more of them to cover the latency of memory.
+enum { LATENCY_BYTES = 32 << 10, MAX_DEPTH = 6 };
+
+typedef struct {
+  Kernel *kernel;
+  Node *loop;
+  Streams streams;
+  Slice addresses;
+  LIST(int) slots; // of the loop's state that the addresses need
+  Values rings;
+  Value *landed; // a barrier for each slot, if the copy engine fills any
+  int depth;
+} Prefetch;
+
+static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) {
+  Context *ctx = p->kernel->ctx;
+  const Region *body = region(p->loop, 0);
+  Value *index = cursor->items[CURSOR_INDEX], *slot = cursor->items[CURSOR_SLOT];
+  Copies copies = {0};
+  set_copy(p->kernel, &copies, argument(body, 0), index);
+  for (int i = 0; i < p->slots.count; i++)
+    set_copy(p->kernel, &copies, argument(body, 1 + p->slots.items[i]),
+             cursor->items[CURSOR_STATE + i]);
+  clone_slice(b, &p->addresses, body, &copies);
+  Value *landed = p->landed ? build_slot(b, p->landed, slot) : NULL;
+  if (landed)
+    build_planned(b, OP_MBARRIER_EXPECT, engine_bytes(&p->streams), OPERANDS(landed, NULL));
+  for (int i = 0; i < p->streams.count; i++) {
+    const Stream *stream = &p->streams.items[i];
+    set_copy(p->kernel, &copies, stream->buffer, build_ring_slot(b, p->rings.items[i], slot));
+    Node *copy = clone_node(b, stream->copy, &copies);
+    if (copy->op == OP_TMA_LOAD) copy->operands.items[2] = landed;
+  }
+  Values next = {0};
+  PUSH(ctx, next, build_next_trip(b, p->loop, index));
+  PUSH(ctx, next, build_next_slot(b, slot, p->depth));
+  PUSH(ctx, next, build_binary(b, OP_ADD, index, operand(p->loop, 2)));
+  for (int i = 0; i < p->slots.count; i++)
+    PUSH(ctx, next, copy_of(&copies, operand(body->last, p->slots.items[i])));
+  return next;
+}
+
+// Makes `loop` carry the cursor and step it at `b`. Returns the cursor after that loop.
+static Values carry_cursor(const Prefetch *p, Node *loop, Builder *b, const Values *initial) {
+  Values cursor = {0}, final = {0};
+  for (int i = 0; i < initial->count; i++)
+    PUSH(p->kernel->ctx, cursor, add_loop_state(p->kernel, loop, initial->items[i]));
+  Node *branch = build_planned(b, OP_IF, 0, OPERANDS(cursor.items[CURSOR_LIVE]));
+  Builder live = builder_in(b, add_region(p->kernel, branch));
+  Builder done = builder_in(b, add_region(p->kernel, branch));
+  Values next = issue_copies(p, &live, &cursor);
+  build_node(&live, OP_YIELD, next.count, next.items);
+  build_node(&done, OP_YIELD, cursor.count, cursor.items);
+  if (has_copy(&p->streams, OP_COPY_ASYNC)) build_planned(b, OP_COPY_COMMIT, 0, 0, NULL);
+  for (int i = 0; i < cursor.count; i++)
+    PUSH(p->kernel->ctx, final,
+         set_next_state(cursor.items[i], add_result(p->kernel, branch, cursor.items[i]->type)));
+  return final;
+}
+
+static Values build_prologue(const Prefetch *p, Builder *b, int distance) {
+  Context *ctx = p->kernel->ctx;
+  Values cursor = {0};
+  PUSH(ctx, cursor, build_first_trip(b, p->loop));
+  PUSH(ctx, cursor, build_i32(b, 0));
+  PUSH(ctx, cursor, operand(p->loop, 0));
+  for (int i = 0; i < p->slots.count; i++)
+    PUSH(ctx, cursor, operand(p->loop, 3 + p->slots.items[i]));
+  Node *fill =
+      build_node(b, OP_FOR, OPERANDS(build_i32(b, 0), build_i32(b, distance), build_i32(b, 1)));
+  Builder inside = builder_in(b, add_region(p->kernel, fill));
+  add_argument(p->kernel, inside.region, operand(fill, 0)->type);
+  inside.before = build_node(&inside, OP_YIELD, 0, NULL);
+  return carry_cursor(p, fill, &inside, &cursor);
+}
+
+static void find_loads(Prefetch *p, unsigned copiers) {
+  p->streams = find_streams(p->kernel, region(p->loop, 0), copiers);
+  p->addresses = slice_of_body(p->kernel->ctx, p->loop);
+  for (int i = 0; i < p->streams.count; i++) {
+    const Node *copy = p->streams.items[i].copy;
+    for (int j = 0; j < copy->operands.count; j++)
+      if (!is_buffer(operand(copy, j))) add_value_to_slice(&p->addresses, operand(copy, j));
+  }
+}
+
+// Staging has asked this of the threads' copies, but sends all the engine's through buffers.
+static bool can_load_ahead(const Prefetch *p) {
+  Footprint footprint = {0};
+  add_to_footprint(p->kernel->ctx, &footprint, p->loop);
+  for (int i = 0; i < p->streams.count; i++)
+    if (may_overwrite(&footprint, operand(p->streams.items[i].copy, 0))) return false;
+  return can_run_ahead(&p->addresses, &footprint);
+}
+
+static void build_trip_start(const Prefetch *p, Builder *b, Position at, int distance) {
+  const Streams *streams = &p->streams;
+  b->reason = "this trip's slot has landed, and the oldest one is free";
+  if (has_copy(streams, OP_COPY_ASYNC)) build_planned(b, OP_COPY_WAIT, distance - 1, 0, NULL);
+  if (p->landed) build_slot_wait(b, p->landed, at);
+  if (joins_ops(streams, OP_COPY_ASYNC, OP_GROUP_MMA) ||
+      joins_ops(streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
+    build_planned(b, OP_PROXY_FENCE, 0, 0, NULL);
+  build_planned(b, OP_BARRIER, 0, 0, NULL);
+  b->reason = NULL;
+}
+
+// Copies are issued behind the trip's first product, while the matrix units work.
+static Node *issue_point(Node *top, bool overlaps) {
+  Node *node = top;
+  while (overlaps && node->op != OP_GROUP_MMA) node = node->next;
+  return overlaps ? node->next : top;
+}
+
+static void build_pipeline(Prefetch *p, bool overlaps) {
+  Kernel *kernel = p->kernel;
+  Region *body = region(p->loop, 0);
+  int distance = p->depth - 1 - overlaps;
+  for (int slot = 0; slot < p->loop->results.count; slot++)
+    if (slice_has(&p->addresses, argument(body, 1 + slot))) PUSH(kernel->ctx, p->slots, slot);
+  Builder b = builder_before(kernel, p->loop);
+  b.reason = "fills the ring before the loop";
+  for (int i = 0; i < p->streams.count; i++)
+    PUSH(kernel->ctx, p->rings, build_ring(&b, &p->streams.items[i], p->depth));
+  if (p->loop->parent->owner && joins_ops(&p->streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
+    build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);
+  if (p->loop->parent->owner) build_planned(&b, OP_BARRIER, 0, 0, NULL);
+  if (has_copy(&p->streams, OP_TMA_LOAD)) p->landed = build_barriers(&b, p->depth, 1);
+  Values cursor = build_prologue(p, &b, distance);
+  Position at = {add_loop_state(kernel, p->loop, build_i32(&b, 0)), NULL};
+  at.phase = add_loop_state(kernel, p->loop, build_i32(&b, 0));
+
+  b = builder_after(kernel, p->loop);
+  if (has_copy(&p->streams, OP_COPY_ASYNC)) build_planned(&b, OP_COPY_WAIT, 0, 0, NULL);
+  if (p->landed) release_barriers(&b, p->landed);
+  for (int i = 0; i < p->rings.count; i++)
+    build_node(&b, OP_DEALLOCATE, OPERANDS(p->rings.items[i]));
+
+  b = builder_before(kernel, body->first);
+  build_trip_start(p, &b, at, distance);
+  Position next = next_position(&b, at, p->depth);
+  set_next_state(at.slot, next.slot);
+  set_next_state(at.phase, next.phase);
+  b.before = issue_point(b.before, overlaps);
+  carry_cursor(p, p->loop, &b, &cursor);
+  for (int i = 0; i < p->streams.count; i++)
+    read_from_ring(kernel, &p->streams.items[i], p->rings.items[i], at.slot);
+  if (overlaps) overlap_trips(kernel, p->loop);
+  apply_replacements(body);
+}
+
+static void prefetch_loop(Kernel *kernel, Node *loop) {
+  Prefetch p = {.kernel = kernel, .loop = loop};
+  find_loads(&p, BY_THREADS | BY_ENGINE);
+  if (has_copy(&p.streams, OP_TMA_LOAD) && !can_load_ahead(&p)) {
+    add_remark(kernel, loop->at,
+               "not pipelined: a descriptor's load depends on the loop's own work");
+    find_loads(&p, BY_THREADS);
+  }
+  if (!p.streams.count) return;
+  int64_t stage_bytes = 0;
+  for (int i = 0; i < p.streams.count; i++)
+    stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
+  int fitting = 1 + (int)((kernel->chip->shared_bytes - shared_demand(loop, loop)) / stage_bytes);
+  bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
+  int wanted = max_int(stages_of(kernel, loop), overlaps ? 3 : 2);
+  if (!loop->attributes.number)
+    wanted = max_int(wanted, min_int((int)(LATENCY_BYTES / stage_bytes), MAX_DEPTH));
+  p.depth = min_int(wanted, fitting);
+  if (p.depth < 2) {
+    add_remark(kernel, loop->at, "not pipelined: two stages do not fit in shared memory");
+    return;
+  }
+  add_remark(kernel, loop->at,
+             format_string(kernel->ctx, "pipelined: %d loads go through rings of %d stages",
+                           p.streams.count, p.depth));
+  build_pipeline(&p, overlaps);
+}
+
+void prefetch_copies(Kernel *kernel) {
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
+    if (node->op == OP_FOR && stages_of(kernel, node) > 1 && is_innermost(node))
+      prefetch_loop(kernel, node);
+}

@@ -1,0 +1,130 @@
+#include "plan/pipeline/rings.h"
+
+#include "base/bits.h"
+
+enum { OUTER_DEPTH = 2, SMALL_BYTES = 1024 }; // a small stream is not worth barriers of its own
+
+static bool encloses(const Region *outer, const Region *inner) {
+  while (inner != outer && inner->owner) inner = inner->owner->parent;
+  return inner == outer;
+}
+
+static bool is_authors_loop(const Node *node) {
+  return node && node->op == OP_FOR && !node->reason;
+}
+
+static bool can_share(const Supply *s, const Channel *channel, int ring) {
+  const Streams *pattern = &s->rings.items[ring].pattern;
+  if (pattern->count != channel->streams.count) return false;
+  for (int i = 0; i < pattern->count; i++)
+    if (pattern->items[i].buffer->type != channel->streams.items[i].buffer->type ||
+        pattern->items[i].copy->op != channel->streams.items[i].copy->op)
+      return false;
+  for (const Channel *other = s->channels.items; other < channel; other++)
+    if (other->ring == ring && encloses(channel_region(other), channel_region(channel)))
+      return false;
+  return true;
+}
+
+static int count_thread_copies(const Kernel *kernel, const Streams *streams) {
+  int count = 0;
+  for (int i = 0; i < streams->count; i++) {
+    const Node *copy = streams->items[i].copy;
+    if (copy->op != OP_COPY_ASYNC) continue;
+    int at_once = COPYING_WARPS * kernel->chip->warp_size * copy->attributes.access.vector;
+    count += divide_up((int)shape_elements(&operand(copy, 0)->type->shape), at_once);
+  }
+  return count;
+}
+
+static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach, bool repeats) {
+  Streams streams = find_streams(kernel, within,
+                                 reach == REACH_THREAD_COPIES ? BY_ENGINE | BY_THREADS : BY_ENGINE);
+  if (!streams.count) return;
+  s->thread_copies = max_int(s->thread_copies, count_thread_copies(kernel, &streams));
+  Node *loop = is_authors_loop(within->owner) ? within->owner : NULL;
+  if (!s->loop) s->loop = loop;
+  bool overlaps = loop && can_overlap_trips(kernel, loop, &streams);
+  int first = s->channels.count;
+  for (int i = 0; i < streams.count; i++) {
+    Stream stream = streams.items[i];
+    bool joins = i && (overlaps || buffer_bytes(stream.buffer->type) <= SMALL_BYTES ||
+                       stream.last_reader == streams.items[i - 1].last_reader);
+    if (!joins) PUSH(kernel->ctx, s->channels, (Channel){.overlaps = overlaps});
+    PUSH(kernel->ctx, s->channels.items[s->channels.count - 1].streams, stream);
+  }
+  int wanted = loop && is_innermost(loop) ? stages_of(kernel, loop) : 1;
+  for (Channel *c = s->channels.items + first; c < s->channels.items + s->channels.count; c++) {
+    while (c->ring < s->rings.count && !can_share(s, c, c->ring)) c->ring++;
+    if (c->ring == s->rings.count) PUSH(kernel->ctx, s->rings, (Ring){.pattern = c->streams});
+    Ring *ring = &s->rings.items[c->ring];
+    ring->wanted_depth = max_int(ring->wanted_depth, wanted);
+    ring->least_depth = max_int(ring->least_depth, min_int(wanted, 2 + overlaps));
+    ring->repeats |= repeats;
+  }
+}
+
+static void survey(Kernel *kernel, Supply *s, Region *within, Reach reach, bool repeats) {
+  const Node *owner = within->owner;
+  if (is_authors_loop(owner) ? stages_of(kernel, owner) > 1 : reach != REACH_ENGINE_LOOPS)
+    add_channels(kernel, s, within, reach, repeats);
+  for (const Node *node = within->first; node; node = node->next)
+    for (int i = 0; i < node->regions.count; i++)
+      survey(kernel, s, region(node, i), reach, repeats || node->op != OP_IF);
+}
+
+Supply find_supply(Kernel *kernel, Reach reach) {
+  Supply supply = {0};
+  survey(kernel, &supply, kernel->body, reach, false);
+  return supply;
+}
+
+static int stream_bytes(const Streams *streams) {
+  int bytes = 0;
+  for (int i = 0; i < streams->count; i++) bytes += buffer_bytes(streams->items[i].buffer->type);
+  return bytes;
+}
+
+static int slot_bytes(const Ring *ring) { return stream_bytes(&ring->pattern); }
+
+static int replaced_bytes(const Supply *supply) {
+  int bytes = 0;
+  for (int i = 0; i < supply->channels.count; i++)
+    bytes += stream_bytes(&supply->channels.items[i].streams);
+  return bytes;
+}
+
+int ring_bytes(const Supply *supply, bool as_wanted) {
+  int64_t bytes = -replaced_bytes(supply);
+  for (const Ring *r = supply->rings.items; r < supply->rings.items + supply->rings.count; r++)
+    bytes += (int64_t)slot_bytes(r) * (as_wanted ? r->wanted_depth : r->least_depth);
+  return bytes < INT32_MAX / 2 ? (int)bytes : INT32_MAX / 2;
+}
+
+// In turn, every ring gets what its loop asks for, outer rings a second slot, and inner ones the
+// rest.
+static int depth_limit(const Ring *ring, int round) {
+  if (ring->wanted_depth == 1) return round && ring->repeats ? OUTER_DEPTH : 1;
+  return round == 2 ? MAX_RING_DEPTH : min_int(ring->wanted_depth, MAX_RING_DEPTH);
+}
+
+// The last ring goes first: its slots are held the longest, by products that end in the next trip.
+bool size_rings(Supply *supply, int bytes) {
+  Ring *first = supply->rings.items, *end = first + supply->rings.count;
+  bytes += replaced_bytes(supply);
+  for (Ring *ring = first; ring < end; ring++) {
+    ring->depth = min_int(ring->wanted_depth, 2);
+    bytes -= ring->depth * slot_bytes(ring);
+    if (bytes < 0) return false;
+  }
+  for (int round = 0; round < 3; round++)
+    for (int depth = 2; depth <= MAX_RING_DEPTH; depth++)
+      for (Ring *ring = end; ring-- > first;) {
+        if (ring->depth != depth - 1 || depth > depth_limit(ring, round) ||
+            slot_bytes(ring) > bytes)
+          continue;
+        ring->depth++;
+        bytes -= slot_bytes(ring);
+      }
+  return true;
+}

@@ -1,0 +1,54 @@
+// rings.h: groups loads for a producer, and gives each group a ring of buffers.
+#ifndef KILN_PLAN_PIPELINE_RINGS_H
+#define KILN_PLAN_PIPELINE_RINGS_H
+
+#include "plan/pipeline/streams.h"
+
+enum { MAX_RING_DEPTH = 8 };
+
+// Code that never runs at the same time shares a ring, if its tiles are alike.
+typedef struct {
+  Streams pattern;
+  int depth;
+  int wanted_depth; // 1 unless it serves an innermost loop
+  int least_depth;  // at which a load is always under way
+  bool repeats;     // it serves some loop
+  Values buffers;
+  Value *full, *empty;
+} Ring;
+
+// Streams of one region that share barriers, since they are finished with at about the same point.
+typedef struct {
+  Streams streams;
+  int ring;
+  bool overlaps; // see `can_overlap_trips`
+} Channel;
+
+typedef struct {
+  LIST(Channel) channels; // a region's come before those of the regions inside it
+  LIST(Ring) rings;
+  Node *loop;        // the first that has a channel of its own; NULL if none has
+  int thread_copies; // the most that each of the producer's threads makes in one trip
+} Supply;
+
+#define EACH_CHANNEL(c, supply)                                                                    \
+  for (const Channel *c = (supply)->channels.items;                                                \
+       (c) < (supply)->channels.items + (supply)->channels.count; (c)++)
+
+// Which loads a producer takes, from the most to the fewest.
+typedef enum { REACH_THREAD_COPIES, REACH_ENGINE_COPIES, REACH_ENGINE_LOOPS } Reach;
+
+enum { COPYING_WARPS = 4 }; // of a producer whose threads copy
+
+static inline Region *channel_region(const Channel *channel) {
+  return channel->streams.items[0].copy->parent;
+}
+
+Supply find_supply(Kernel *kernel, Reach reach);
+// What the rings need at their wanted or least depths, beyond the streams' own buffers that they
+// replace.
+int ring_bytes(const Supply *supply, bool as_wanted);
+// Deepens the rings as far as so many more bytes allow. False if a loop would not get two stages.
+bool size_rings(Supply *supply, int bytes);
+
+#endif

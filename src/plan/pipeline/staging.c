@@ -1,0 +1,205 @@
+// staging.c: sends descriptor accesses, and loads worth reading ahead, through buffers.
+#include "analysis/access.h"
+#include "analysis/alias.h"
+#include "base/bits.h"
+#include "ir/tensor_map.h"
+#include "plan/layouts/costs.h"
+#include "plan/pipeline/occupancy.h"
+#include "plan/pipeline/streams.h"
+#include "plan/slice.h"
+#include "plan/steps.h"
+
+enum { NARROWEST_COPY_BYTES = 4 };
+
+static void load_through(Builder *b, Node *load, Value *buffer) {
+  buffer->name = result(load, 0)->name;
+  replace_value(result(load, 0), build_unary(b, OP_BUFFER_LOAD, result(load, 0)->type, buffer));
+  remove_node(load);
+}
+
+// For one of the descriptor's blocks, or a stack of them.
+static Value *allocate_block(Builder *b, const Value *descriptor, const Shape *shape) {
+  const Type *block = descriptor->type;
+  SharedLayout layout = *block->shared;
+  TensorMapForm form;
+  if (!shape_equal(shape, &block->shape) && tensor_map_form(block, &form)) {
+    Dims dims = dims_of(shape);
+    layout = swizzled_shared_layout(&dims, 8 * element_bytes(block), form.swizzle_bytes, false);
+  }
+  return build_allocate(b, buffer_type(b->kernel, block->element, shape, &layout));
+}
+
+// Builds `op` with the leading operands, followed by the access's own from `first_coordinate` on.
+static Node *build_tma(Builder *b, Op op, const Node *access, int first_coordinate, int count,
+                       Value *const *leading) {
+  Node *copy = build_node(b, op, count, leading);
+  for (int i = first_coordinate; i < access->operands.count; i++)
+    PUSH(b->kernel->ctx, copy->operands, operand(access, i));
+  copy->attributes = access->attributes;
+  return copy;
+}
+
+static void stage_descriptor_load(Kernel *kernel, Node *load) {
+  Builder b = builder_before(kernel, load);
+  Value *buffer = allocate_block(&b, operand(load, 0), &result(load, 0)->type->shape);
+  build_tma(&b, OP_TMA_LOAD, load, 1, OPERANDS(operand(load, 0), buffer, NULL, NULL))
+      ->attributes.flags |= FLAG_PLANNED;
+  load_through(&b, load, buffer);
+}
+
+// In a loop the copy runs on until its buffer is needed again. Stores of one shape take turns in
+// one buffer, which lives round the outermost loop.
+static void stage_descriptor_store(Kernel *kernel, Node *store, const Footprint *whole,
+                                   Map *buffers) {
+  Node *outer = store;
+  for (Node *owner = store->parent->owner; owner; owner = owner->parent->owner)
+    if (owner->op == OP_FOR || owner->op == OP_WHILE) outer = owner;
+  bool is_observed = may_observe(whole, operand(store, 0));
+  if (is_observed) outer = store;
+  const void *key[] = {outer, operand(store, 0)->type};
+  void **buffer = map_slot(kernel->ctx, buffers, key, sizeof key);
+  if (!*buffer) {
+    Builder b = builder_before(kernel, outer);
+    *buffer = allocate_block(&b, operand(store, 0), &operand(store, 0)->type->shape);
+    b = builder_after(kernel, outer);
+    build_node(&b, OP_TMA_WAIT, 0, NULL)->attributes.flags = is_observed ? FLAG_COMPLETE : 0;
+    build_node(&b, OP_DEALLOCATE, OPERANDS(*buffer));
+  }
+  Builder b = builder_before(kernel, store);
+  if (outer != store) build_node(&b, OP_TMA_WAIT, 0, NULL);
+  build_node(&b, OP_BUFFER_STORE, OPERANDS(*buffer, operand(store, 1)));
+  build_tma(&b, OP_TMA_STORE, store, 2, OPERANDS(operand(store, 0), *buffer));
+  remove_node(store);
+}
+
+typedef struct {
+  Kernel *kernel;
+  const Facts *facts;
+  bool *feeds_dot; // by value, through anything that keeps a tile's size
+} Loads;
+
+static bool *find_dot_feeders(Kernel *kernel) {
+  bool *feeds = NEW_ARRAY(kernel->ctx, bool, kernel->value_count);
+  Values pending = {0};
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
+    for (int i = 0; node->op == OP_DOT && i < node->operands.count; i++)
+      if (i != 2) PUSH(kernel->ctx, pending, operand(node, i));
+  while (pending.count) {
+    const Value *tile = pending.items[--pending.count];
+    if (feeds[tile->id]) continue;
+    feeds[tile->id] = true;
+    const Node *node = tile->node;
+    for (int i = 0; node && has_trait(node, ELEMENTWISE | REARRANGES) && i < node->operands.count;
+         i++)
+      PUSH(kernel->ctx, pending, operand(node, i));
+  }
+  return feeds;
+}
+
+static int copy_vector_bits(const Loads *l, const Node *load) {
+  Layout layout = copy_layout(l->kernel, load, l->facts);
+  return vector_bits(load, l->facts, &layout.level[LEVEL_REGISTER]);
+}
+
+static const char *why_not_staged(const Loads *l, const Node *load, const Footprint *footprint) {
+  const Value *other = operand(load, 2);
+  const Type *type = result(load, 0)->type;
+  if (has_effects(load)) return "it is volatile";
+  if (other && !(made_by(other, OP_CONST) && other->node->attributes.number == 0))
+    return "its `other` is not zero";
+  if (type->pointer_depth || type->element == SCALAR_I1 || type->shape.rank == MAX_RANK)
+    return "its type has no buffer form";
+  if (accessed_bytes(load) << copy_vector_bits(l, load) < NARROWEST_COPY_BYTES)
+    return "a thread cannot be shown to read 4 aligned bytes at once";
+  if (may_overwrite(footprint, operand(load, 0))) return "the loop may write what it reads";
+  Slice address = slice_of_body(l->kernel->ctx, load->parent->owner);
+  add_value_to_slice(&address, operand(load, 0));
+  add_value_to_slice(&address, operand(load, 1));
+  return can_run_ahead(&address, footprint) ? NULL : "its address depends on the loop's own work";
+}
+
+// Blocks that share a multiprocessor then find each other's reads in its cache.
+static bool is_common_to_programs(Kernel *kernel, const Value *pointer) {
+  Slice address = slice_from(kernel->ctx, kernel->body->first);
+  add_value_to_slice(&address, pointer);
+  for (int i = 0; i < address.nodes.count; i++)
+    if (address.nodes.items[i]->op == OP_PROGRAM_ID) return false;
+  return true;
+}
+
+static void stage_load(const Loads *l, Node *load) {
+  Layout layout = copy_layout(l->kernel, load, l->facts);
+  Value *pointer = operand(load, 0), *mask = operand(load, 1);
+  Builder b = builder_before(l->kernel, load);
+  Value *buffer = build_allocate(
+      &b, staging_type(l->kernel, result(load, 0)->type, fastest_dim(pointer, l->facts)));
+  pointer = build_convert(&b, pointer, &layout);
+  if (mask) mask = build_convert(&b, mask, &layout);
+  Node *copy = build_planned(&b, OP_COPY_ASYNC, 0, OPERANDS(pointer, mask, buffer));
+  copy->attributes.access = load->attributes.access;
+  if (!load->attributes.access.cache && is_common_to_programs(l->kernel, operand(load, 0)))
+    copy->attributes.access.cache = CACHE_CA;
+  load_through(&b, load, buffer);
+}
+
+typedef LIST(Node *) Nodes;
+
+// Beside the copy engine's rings, a ring for so little would be the loop's only need for a barrier.
+static bool suits_registers(const Node *load) {
+  enum { FEW_BYTES = 512 };
+  return shape_elements(&result(load, 0)->type->shape) * accessed_bytes(load) <= FEW_BYTES;
+}
+
+// Reads ahead what feeds a dot; and every load, where the author gave the loop its own stages.
+static void choose_loads(const Loads *l, const Node *loop, Nodes *chosen) {
+  Context *ctx = l->kernel->ctx;
+  Footprint footprint = {0};
+  add_to_footprint(ctx, &footprint, loop);
+  Slice addresses = slice_of_body(ctx, loop);
+  int first = chosen->count;
+  bool has_engine = false;
+  for (const Node *node = region(loop, 0)->first; node; node = node->next)
+    has_engine |= node->op == OP_DESCRIPTOR_LOAD;
+  for (Node *load = region(loop, 0)->first; load; load = load->next) {
+    if (load->op != OP_LOAD || !is_tile_access(load)) continue;
+    if (!loop->attributes.number && !l->feeds_dot[result(load, 0)->id]) continue;
+    if (has_engine && !may_copy_in_producer(l->kernel) && suits_registers(load)) continue;
+    const char *obstacle = why_not_staged(l, load, &footprint);
+    if (obstacle) {
+      add_remark(l->kernel, load->at, format_string(ctx, "not read ahead: %s", obstacle));
+      continue;
+    }
+    PUSH(ctx, *chosen, load);
+    add_value_to_slice(&addresses, operand(load, 0));
+    add_value_to_slice(&addresses, operand(load, 1));
+  }
+  int kept = first;
+  for (int i = first; i < chosen->count; i++)
+    if (!slice_has(&addresses, chosen->items[i])) chosen->items[kept++] = chosen->items[i];
+  chosen->count = kept;
+}
+
+static void stage_loads(Kernel *kernel) {
+  Loads l = {.kernel = kernel};
+  Nodes chosen = {0};
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (node->op != OP_FOR || stages_of(kernel, node) < 2 || !is_innermost(node)) continue;
+    if (!l.facts) l = (Loads){kernel, find_facts(kernel), find_dot_feeders(kernel)};
+    choose_loads(&l, node, &chosen);
+  }
+  for (int i = 0; i < chosen.count; i++) stage_load(&l, chosen.items[i]);
+}
+
+void stage_accesses(Kernel *kernel) {
+  if (chip_has(kernel->chip, FEATURE_ASYNC_COPY)) stage_loads(kernel);
+  Footprint whole = {0};
+  for (const Node *node = kernel->body->first; node; node = node->next)
+    add_to_footprint(kernel->ctx, &whole, node);
+  Map store_buffers = {0};
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (node->op == OP_DESCRIPTOR_LOAD) stage_descriptor_load(kernel, node);
+    if (node->op == OP_DESCRIPTOR_STORE)
+      stage_descriptor_store(kernel, node, &whole, &store_buffers);
+  }
+  apply_replacements(kernel->body);
+}

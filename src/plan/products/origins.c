@@ -1,0 +1,71 @@
+// origins.c: where each dot's operands come from.
+#include "plan/products/dots.h"
+
+// What a tile's elements come from, through ops that keep or only move them.
+typedef enum { FROM_LOAD = 1, FROM_OTHER = 2, WIDENED = 4 } Origin;
+
+static uint8_t *find_chains(Kernel *kernel) {
+  uint8_t *chained = NEW_ARRAY(kernel->ctx, uint8_t, kernel->node_count);
+  const Node **source = NEW_ARRAY(kernel->ctx, const Node *, kernel->value_count);
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (node->op == OP_DOT) {
+      const Node *earlier = source[operand(node, 0)->id];
+      if (earlier) chained[node->id] |= FED_BY_DOT;
+      for (; earlier; earlier = source[operand(earlier, 2)->id]) chained[earlier->id] |= FEEDS_DOT;
+      const Node *summed = source[operand(node, 2)->id];
+      if (summed && chained[summed->id]) chained[node->id] |= FEEDS_DOT;
+      source[result(node, 0)->id] = node;
+    } else if (has_trait(node, ELEMENTWISE) && node->results.count) {
+      for (int i = 0; i < node->operands.count; i++)
+        if (source[operand(node, i)->id])
+          source[result(node, 0)->id] = source[operand(node, i)->id];
+    } else if (node->op == OP_YIELD && node->parent->owner && node->parent->owner->op == OP_IF) {
+      for (int i = 0; i < node->operands.count; i++)
+        if (source[operand(node, i)->id])
+          source[result(node->parent->owner, i)->id] = source[operand(node, i)->id];
+    }
+  }
+  return chained;
+}
+
+static uint8_t *find_origins(Kernel *kernel) {
+  uint8_t *origins = NEW_ARRAY(kernel->ctx, uint8_t, kernel->value_count);
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (!node->results.count || !is_tile(result(node, 0))) continue;
+    int origin = node->op == OP_LOAD || node->op == OP_BUFFER_LOAD ? FROM_LOAD : 0;
+    if (node->op == OP_DOT || node->regions.count) origin = FROM_OTHER;
+    for (int i = 0; has_trait(node, ELEMENTWISE | REARRANGES) && i < node->operands.count; i++) {
+      const Type *from = operand(node, i)->type, *to = result(node, 0)->type;
+      int own = origins[operand(node, i)->id];
+      bool widens = is_float(to) && (!is_float(from) || element_bits(from) == 8) && from != to &&
+                    (node->op == OP_CAST || node->op == OP_BITCAST || node->op == OP_ASM);
+      origin |= own | (own && widens ? WIDENED : 0);
+    }
+    for (int i = 0; i < node->results.count; i++) origins[result(node, i)->id] = (uint8_t)origin;
+  }
+  return origins;
+}
+
+Dots survey_dots(Kernel *kernel) {
+  return (Dots){.kernel = kernel,
+                .facts = find_facts(kernel),
+                .known_values = kernel->value_count,
+                .chained = find_chains(kernel),
+                .origins = find_origins(kernel)};
+}
+
+bool is_unpacked(const Dots *d, const Value *tile) {
+  while (tile->id >= d->known_values && made_by(tile, OP_PERMUTE)) tile = operand(tile->node, 0);
+  return tile->id < d->known_values && d->origins[tile->id] == (FROM_LOAD | WIDENED);
+}
+
+Value *before_transposes(Value *tile, bool *is_transposed) {
+  for (*is_transposed = false; made_by(tile, OP_PERMUTE); tile = operand(tile->node, 0))
+    *is_transposed ^= tile->node->attributes.list[0] != 0;
+  return tile;
+}
+
+const Node *staging_load(const Value *tile) {
+  while (made_by(tile, OP_RESHAPE) || made_by(tile, OP_BITCAST)) tile = operand(tile->node, 0);
+  return made_by(tile, OP_BUFFER_LOAD) ? tile->node : NULL;
+}
