@@ -35,9 +35,6 @@ class Tensor:
     def data_ptr(self):
         return self.array.ctypes.data
 
-    def ptr_range(self):
-        return self.array.nbytes
-
     def stride(self):
         return [step // self.array.itemsize for step in self.array.strides]
 
@@ -136,6 +133,7 @@ def simulated(architecture):
         mock.patch.object(compiler.CUDABackend, "hash", lambda _: f"simulated-{architecture}"),
         mock.patch.object(HIPBackend, "make_amdgcn", staticmethod(keep_llvm)),
         mock.patch.object(HIPBackend, "make_hsaco", lambda _, text, *__: text.encode()),
+        mock.patch.object(HIPBackend, "is_within_2gb", staticmethod(lambda _: True)),
         mock.patch.object(HIPBackend, "hash", lambda _: f"simulated-{architecture}"),
         mock.patch.object(triton.runtime.driver, "_active", Driver(architecture)),
     ):

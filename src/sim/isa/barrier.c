@@ -56,10 +56,8 @@ static void arrive(Warp *w, const Instruction *in) {
 
 static void run_barrier(Warp *w, const Instruction *in) {
   if (!sim_converge(w, ALL_LANES)) return;
-  bool arrives = w->barrier_state == BARRIER_AWAY;
-  if (arrives) arrive(w, in);
-  // The half of a wave that opens the barrier must not leave without the other.
-  if (w->barrier_state == BARRIER_WAITING || (arrives && w->cluster->launch->module->has_waves)) {
+  if (w->barrier_state == BARRIER_AWAY) arrive(w, in);
+  if (w->barrier_state == BARRIER_WAITING) {
     w->flow = FLOW_STALL;
     return;
   }

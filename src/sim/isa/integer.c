@@ -220,7 +220,7 @@ SPECIALIZED void run_form(Warp *w, const Instruction *in, Form f) {
   int b_bits = f.op == DO_SHL || f.op == DO_SHR ? 32 : f.bits;
   WRITE_EACH_LANE(w, in->operands[0], result_bits, lane,
                   compute(f, read_as(a, f.bits, lane), read_as(b, b_bits, lane),
-                          read_as(c, f.op == DO_MAD ? result_bits : f.bits, lane),
+                          read_as(c, f.op == DO_MAD ? result_bits : b_bits, lane),
                           read_as(e, 32, lane)));
 }
 

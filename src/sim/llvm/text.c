@@ -188,6 +188,7 @@ static LlvmValue read_value(LlvmReader *r, LlvmType type) {
     llvm_expect(r, ")");
     return value;
   }
+  if (!type.bits) fail(r->ctx, NULL, "the constant on line %d of the LLVM IR", r->line);
   LlvmValue value = llvm_new_value(r, type);
   if (llvm_accept(r, "<")) {
     for (int i = 0; i < type.count; i++, llvm_accept(r, ",")) value.slots[i] = read_element(r);
