@@ -10,7 +10,7 @@ import kiln
 import kiln.language as tl
 
 from .operands import locate, make_dropout, make_scores, open_tiles, row_pointers
-from .schedule import take_work
+from .schedule import do_work, take_work
 from .scores import INFINITY, LOG2_E
 
 
@@ -95,14 +95,11 @@ def _differentiate(products, d_weights, shift, delta, block, scores, dropout):
 
 
 @kiln.jit
-def key_gradients(
-    inputs, statistics, sums, dk, dv, query_lengths, key_lengths, rules, schedule, FORM
-):
+def _key_tile(work, inputs, statistics, sums, dk, dv, query_lengths, key_lengths, rules, FORM):
     """The scores are transposed here, so that they feed both products straight from registers."""
     M: tl.constexpr = FORM.queries
     N: tl.constexpr = FORM.keys
     q, k, v, d_out = inputs
-    work = take_work(schedule, tl.program_id(0), key_lengths, N)
     batch, key_head, at = work.batch, work.head, work.rank * N
     own, seen = locate(query_lengths, batch), locate(key_lengths, batch)
     if (work.rank < work.tiles) & (at < seen.length):
@@ -143,6 +140,14 @@ def key_gradients(
             d_value *= rules.gain
         _open_keylike(dk, seen, key_head, N, FORM).at(at).store(d_key * rules.scale)
         _open_valuelike(dv, seen, key_head, N, FORM).at(at).store(d_value)
+
+
+@kiln.jit
+def key_gradients(
+    inputs, statistics, sums, dk, dv, query_lengths, key_lengths, rules, schedule, FORM
+):
+    arguments = (inputs, statistics, sums, dk, dv, query_lengths, key_lengths, rules)
+    do_work(_key_tile, arguments, schedule, key_lengths, FORM.keys, 1, FORM)
 
 
 @kiln.jit

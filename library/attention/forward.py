@@ -14,7 +14,7 @@ from .operands import (
     open_tiles,
     row_pointers,
 )
-from .schedule import take_turn, take_work, turns_of
+from .schedule import do_work, take_work
 from .scores import INFINITY, LOG2_E
 from .softmax import attend, multiply_parts
 
@@ -30,7 +30,7 @@ def _with_sink(out, lse, sink):
 
 
 @kiln.jit
-def _forward_tile(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule, work, FORM):
+def _forward_tile(work, q, k, v, out, lse, query_lengths, key_lengths, rules, schedule, FORM):
     M: tl.constexpr = FORM.queries
     PACK: tl.constexpr = FORM.packed_heads
     # The outputs have all heads once for each split of the keys.
@@ -78,14 +78,10 @@ def _forward_tile(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule
 
 @kiln.jit
 def forward(q, k, v, out, lse, query_lengths, key_lengths, rules, schedule, FORM):
-    """A program takes one tile of queries, or if persistent every so many of them."""
     arguments = (q, k, v, out, lse, query_lengths, key_lengths, rules, schedule)
-    if FORM.tiles_in_a_turn:
-        for turn in range(turns_of(schedule, FORM.tiles_in_a_turn)):
-            _forward_tile(*arguments, take_turn(schedule, turn, FORM.tiles_in_a_turn), FORM)
-    else:
-        work = take_work(schedule, tl.program_id(0), query_lengths, FORM.queries, FORM.packed_heads)
-        _forward_tile(*arguments, work, FORM)
+    do_work(
+        _forward_tile, arguments, schedule, query_lengths, FORM.queries, FORM.packed_heads, FORM
+    )
 
 
 @kiln.jit

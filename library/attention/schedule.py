@@ -55,16 +55,7 @@ def take_work(schedule, index, sequences=None, ROWS=None, PACK=1):
     return Work(head // schedule.heads, head % schedule.heads, rank, schedule.tiles)
 
 
-def turns_of(schedule, SHARES):
-    """How many tiles a persistent program takes. See `take_turn`."""
-    count = schedule.batch * schedule.heads * tl.cdiv(schedule.tiles, SHARES)
-    return SHARES * tl.cdiv(count - tl.program_id(0), tl.num_programs(0))
-
-
-def take_turn(schedule, turn, SHARES):
-    """Programs take tiles in turn. With SHARES = 2 each takes a long one and then a short one, so
-    that under a causal mask all have the same work.
-    """
+def _take_turn(schedule, turn, SHARES):
     index = tl.program_id(0) + turn // SHARES * tl.num_programs(0)
     count = tl.cdiv(schedule.tiles, SHARES)
     head, rank = index // count, index % count
@@ -72,3 +63,19 @@ def take_turn(schedule, turn, SHARES):
         mirrored = schedule.tiles - 1 - rank
         rank = tl.where(turn % 2 == 0, rank, tl.where(mirrored == rank, schedule.tiles, mirrored))
     return Work(head // schedule.heads, head % schedule.heads, rank, schedule.tiles)
+
+
+@kiln.jit
+def do_work(function, arguments, schedule, sequences, ROWS, PACK, FORM):
+    """Calls `function(work, *arguments, FORM)` for this program's tile, or for each of them.
+
+    Persistent programs take tiles in turn. With two in a turn each takes a long one and then a
+    short one, so that under a causal mask all have the same work.
+    """
+    SHARES: tl.constexpr = FORM.tiles_in_a_turn
+    if SHARES:
+        count = schedule.batch * schedule.heads * tl.cdiv(schedule.tiles, SHARES)
+        for turn in range(SHARES * tl.cdiv(count - tl.program_id(0), tl.num_programs(0))):
+            function(_take_turn(schedule, turn, SHARES), *arguments, FORM)
+    else:
+        function(take_work(schedule, tl.program_id(0), sequences, ROWS, PACK), *arguments, FORM)

@@ -1,8 +1,10 @@
 """These tests run on the GPU if there is one, unless ATTENTION_DEVICE=sim is set."""
 
+from functools import partial
+
 import pytest
 from attention_oracle import ON_GPU
-from kiln.attention import _tuning
+from kiln.attention import _backward, _forward, _plans, _tuning
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +30,21 @@ def simulate(monkeypatch):
 def both_paths(request, simulate):
     """Pointers and warp products, or descriptors and warpgroup products."""
     simulate(request.param)
+
+
+@pytest.fixture
+def small_chip(monkeypatch, simulate):
+    """Hopper with two multiprocessors. Notes how many tiles each pass's programs take in a turn."""
+    simulate("sm_90")
+    chip, turns = _tuning.current_chip()._replace(multiprocessors=2), {}
+    if not chip.has_warpgroups:
+        pytest.skip("only sm_90 has persistent programs")
+
+    def note(name, *arguments):
+        turns[name] = _tuning.tiles_in_a_turn(*arguments)
+        return turns[name]
+
+    monkeypatch.setattr(_plans, "current_chip", lambda: chip)
+    monkeypatch.setattr(_forward, "tiles_in_a_turn", partial(note, "forward"))
+    monkeypatch.setattr(_backward, "tiles_in_a_turn", partial(note, "backward"))
+    return turns

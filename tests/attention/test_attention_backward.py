@@ -84,6 +84,13 @@ def test_lengths(sizes):
     check(ka.flash_attn_func(*inputs), inputs)
 
 
+@pytest.mark.parametrize("causal, width", [(False, 32), (True, 128)])
+def test_persistent_programs(causal, width, small_chip):
+    inputs = dense_inputs(1, 140, 257, (4, 2), (width, width))
+    check(ka.flash_attn_func(*inputs, causal=causal), inputs, causal=causal)
+    assert small_chip["backward"] == 1 + causal
+
+
 @each_mode
 def test_dropout(deterministic, both_paths):
     inputs = ragged_inputs()

@@ -16,7 +16,7 @@ from attention_oracle import (
     softmax,
     split,
 )
-from kiln.attention import _plans, _tuning
+from kiln.attention import _tuning
 
 SLOPES = np.array([0.5, 0.25, 0.03, 0.0], np.float32)
 SINKS = np.array([0.0, 3.0, -np.inf, 90.0], np.float32)
@@ -97,12 +97,9 @@ def test_large_scores_do_not_overflow():
 
 
 @pytest.mark.parametrize("causal, queries", [(False, 130), (True, 257), (True, 130)])
-def test_persistent_programs(causal, queries, monkeypatch):
-    """On a chip of so few multiprocessors, each takes several tiles."""
-    chip = _tuning.current_chip()._replace(multiprocessors=2)
-    monkeypatch.setattr(_plans, "current_chip", lambda: chip)
-    assert _tuning.tiles_in_a_turn(chip, 6, -(-queries // 128), causal) == 1 + causal
+def test_persistent_programs(causal, queries, small_chip):
     check_dense(2, queries, 200, (3, 1), causal=causal)
+    assert small_chip["forward"] == 1 + causal
 
 
 def test_many_short_sequences_beside_a_long_one():

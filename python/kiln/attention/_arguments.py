@@ -65,6 +65,11 @@ class Rules(NamedTuple):
     threshold: int | None
     gain: float | None
 
+    @property
+    def is_one_sided(self) -> bool:
+        """Whether tiles differ in length, as under a causal mask."""
+        return self.right is not None and self.left is None
+
 
 class Schedule(NamedTuple):
     """The work of a launch: see library/attention/schedule.py."""
@@ -155,8 +160,8 @@ def rules_of(p: Problem, sizes: Sizes) -> Rules:
 
 
 def section_size(sizes: Sizes, rules: Rules, heads_per_key_head: int) -> int:
-    """Tiles differ in length only under a one-sided mask. Otherwise heads follow one another."""
-    if rules.right is None or rules.left is not None:
+    """Where tiles are equally long, heads simply follow one another."""
+    if not rules.is_one_sided:
         return 1
     row_bytes = (sizes.k.shape[3] + sizes.v.shape[3]) * sizes.k.array.dtype.itemsize
     fitting = max(_SECTION_BYTES // max(sizes.max_keys * row_bytes, 1), 1)

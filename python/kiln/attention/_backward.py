@@ -20,7 +20,7 @@ from ._arrays import Array, StandIn, view_of
 from ._checks import check_problem
 from ._plans import Plan, plan_for
 from ._problem import Problem
-from ._tuning import Tiling, adds_atomically, backward_tilings, padded
+from ._tuning import Tiling, adds_atomically, backward_tilings, padded, tiles_in_a_turn
 
 
 class BackwardForm(NamedTuple):
@@ -34,6 +34,7 @@ class BackwardForm(NamedTuple):
     keys: int
     kept_queries: int  # of the programs that keep queries
     walked_keys: int
+    tiles_in_a_turn: int = 0  # of a persistent program that keeps keys
 
 
 class Statistics(NamedTuple):
@@ -98,13 +99,14 @@ def _plan_backward(plan: Plan, *values: Any) -> tuple[StandIn, StandIn, StandIn]
         tiled_statistics = statistics._replace(shifts=maps[0], deltas=maps[1])
     section = section_size(sizes, rules, 1)
     schedule = schedule_of(seen, sizes.batch, key_heads, sizes.max_keys, form.keys, section)
+    turn = tiles_in_a_turn(chip, by_keys, schedule, p, rules)
     tiled_sums = None if sums is None else tiled(sums, form.queries)
     plan.launch(
         _kernels.attention_key_gradients,
-        (schedule.size,),
+        (chip.multiprocessors if turn else schedule.size,),
         (inputs(by_keys), tiled_statistics, tiled_sums, tiled(dk, form.keys), tiled(dv, form.keys)),
         (own, seen, rules, schedule),
-        form,
+        form._replace(tiles_in_a_turn=turn),
         num_warps=by_keys.warps,
         num_stages=by_keys.stages,
     )

@@ -149,14 +149,7 @@ def _divide_work(
     splits = p.num_splits or split_count(chip, tiling, schedule.size, cdiv(seen, form.keys))
     if splits > 1:
         return splits, schedule._replace(heads=splits * schedule.heads), 0
-    if p.cu_seqlens_q is not None or p.shares_chip or not tiling.is_persistent:
-        return 1, schedule, 0
-    is_uneven = rules.right is not None and rules.left is None
-    return (
-        1,
-        schedule,
-        tiles_in_a_turn(chip, sizes.batch * schedule.heads, schedule.tiles, is_uneven),
-    )
+    return 1, schedule, tiles_in_a_turn(chip, tiling, schedule, p, rules)
 
 
 def _attend(plan: Plan, p: Problem, sizes: Sizes, appended: int, out: Array, lse: Array) -> None:

@@ -9,7 +9,9 @@ from math import ceil
 from typing import Any, NamedTuple
 
 from ..runtime.driver import driver
+from ._arguments import Rules, Schedule
 from ._checks import MAX_SPLITS
+from ._problem import Problem
 
 
 class Chip(NamedTuple):
@@ -17,7 +19,7 @@ class Chip(NamedTuple):
     shared_bytes: int
     has_copy_engine: bool
     has_large_products: bool  # of 64 rows or more, on operands in shared memory
-    has_tensor_memory: bool  # in which all sums of those products must fit
+    has_warpgroups: bool  # which keep those products' sums in registers, not in tensor memory
 
 
 class Tiling(NamedTuple):
@@ -44,7 +46,7 @@ def current_chip() -> Chip:
 def _describe(active: Any, device: int, settings: object) -> Chip:
     facts = active.get_device_properties(device)
     version = facts["version"] if facts["vendor"] == "nvidia" else 0
-    features = version >= 90, 90 <= version < 120, 100 <= version < 120
+    features = version >= 90, 90 <= version < 120, version == 90
     return Chip(facts["multiprocessor_count"], facts["max_shared_mem"], *features)
 
 
@@ -62,8 +64,7 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
     key_bytes = sum(map(_in_memory, parts)) * size
     row_bytes = key_bytes + (values and _in_memory(values) * size)
     if len(parts) > 1:
-        is_transposed = chip.has_large_products and not chip.has_tensor_memory
-        queries, keys, warps = (min(rows, 32), 64, 4) if is_transposed else (16, 64, 8)
+        queries, keys, warps = (min(rows, 32), 64, 4) if chip.has_warpgroups else (16, 64, 8)
     elif chip.has_large_products and rows > 32:
         queries, keys, warps = rows, 64 if values > 128 and size > 1 else 128, rows // 16
     else:
@@ -77,7 +78,7 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
     # The next tile's loads run beside the last one's store, so each needs room of its own.
     both_ends = queries * (key_bytes + 2 * _in_memory(values)) + 2 * keys * row_bytes
     both_ends += keys * values * (size == 1)  # values of 8 bits are transposed
-    is_persistent = chip.has_large_products and queries == 128 and both_ends < chip.shared_bytes
+    is_persistent = chip.has_warpgroups and queries == 128 and both_ends < chip.shared_bytes
     return Tiling(queries, keys, warps, stages, is_persistent, 2 if rows <= 32 and room > 1 else 1)
 
 
@@ -89,26 +90,30 @@ def forward_tiling(chip: Chip, rows: int, parts: tuple[int, ...], values: int, s
     return overrides.get("forward") or _forward(chip, rows, parts, values, size)
 
 
-def tiles_in_a_turn(chip: Chip, heads: int, tiles: int, is_uneven: bool) -> int:
+def tiles_in_a_turn(
+    chip: Chip, tiling: Tiling, schedule: Schedule, p: Problem, rules: Rules
+) -> int:
     """Returns 0 where a program for each tile is better than persistent ones.
 
-    Those save about two tiles of keys on each tile of queries. Uneven tiles must go in pairs, which
+    Those save about two trips of the loop on each tile. Uneven tiles must go in pairs, which
     may leave more of the last wave idle than that.
     """
-    if heads * tiles <= chip.multiprocessors:
+    heads, tiles = schedule.batch * schedule.heads, schedule.tiles
+    is_suited = tiling.is_persistent and p.cu_seqlens_q is None and not p.shares_chip
+    if not is_suited or heads * tiles <= chip.multiprocessors:
         return 0
-    if not is_uneven:
+    if not rules.is_one_sided:
         return 1
     waves = heads * -(-tiles // 2) / chip.multiprocessors
     saved = 4 / (tiles + 1)
-    return 2 if "forward" in overrides or ceil(waves) < waves * (1 + saved) else 0
+    return 2 if overrides or ceil(waves) < waves * (1 + saved) else 0
 
 
 def backward_tilings(chip: Chip, columns: int) -> tuple[Tiling, Tiling]:
     """For the programs that keep keys, and for those that keep queries."""
     if chip.has_large_products and columns <= 128:
-        keys, queries = Tiling(64, 128, 8, 2), Tiling(128, 64, 8, 3)
-    elif chip.has_large_products and not chip.has_tensor_memory:
+        keys, queries = Tiling(64, 128, 8, 2, chip.has_warpgroups), Tiling(128, 64, 8, 3)
+    elif chip.has_warpgroups:
         keys, queries = Tiling(64, 64, 8, 2), Tiling(128, 32, 8, 2)
     elif columns <= 64:
         keys, queries = Tiling(32, 128, 8, 2), Tiling(128, 32, 8, 2)
