@@ -57,7 +57,10 @@ def measure_side(side, names):
 def command_peak(name):
     """A child's peak counts its parent's memory at the fork, so GNU time starts it."""
     items, warps = KERNELS[name]
-    kernel, signature = f"{YARDSTICK}/kernels.py:{function_name(name)}", ", ".join(map(str, items))
+    kernel, signature = (
+        f"{YARDSTICK}/everyday_kernels.py:{function_name(name)}",
+        ", ".join(map(str, items)),
+    )
     words = ["compile", kernel, "--signature", signature, "--num-warps", str(warps)]
     timed = ["/usr/bin/time", "--format=%M", "--output=/dev/stdout", BUILD / "kiln", *words]
     return int(run([*timed, "-o", os.devnull])[0]) / 1024

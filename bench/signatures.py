@@ -38,9 +38,9 @@ def source_of(name, pointer_promises=()):
     import triton
 
     sys.path.insert(0, str(YARDSTICK))
-    import kernels
+    import everyday_kernels
 
-    function = getattr(kernels, function_name(name))
+    function = getattr(everyday_kernels, function_name(name))
     signature, constants, promises = {}, {}, {}
     for index, (parameter, item) in enumerate(
         zip(function.arg_names, KERNELS[name][0], strict=True)

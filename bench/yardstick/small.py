@@ -7,7 +7,7 @@ is proportional. It returns its launch, its output as `on` made it, and the righ
 import math
 from functools import partial
 
-import kernels as K
+import everyday_kernels as K
 import numpy as np
 from triton.tools.tensor_descriptor import TensorDescriptor
 

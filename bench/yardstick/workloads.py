@@ -1,9 +1,9 @@
-"""The kernels of kernels.py at everyday sizes."""
+"""The kernels of everyday_kernels.py at everyday sizes."""
 
 import math
 from functools import partial
 
-import kernels as K
+import everyday_kernels as K
 import torch
 import torch.nn.functional as F
 import triton

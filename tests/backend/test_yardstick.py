@@ -26,7 +26,7 @@ def import_with_kiln(path):
     return module
 
 
-K = import_with_kiln(Path(__file__).parents[2] / "bench/yardstick/kernels.py")
+K = import_with_kiln(Path(__file__).parents[2] / "bench/yardstick/everyday_kernels.py")
 
 
 class Run(Memory):

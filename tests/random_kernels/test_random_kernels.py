@@ -18,7 +18,8 @@ REPLACED = {
     "histogram": "buffer_scatter",
     "assume": "tl.assume",
 }
-OUT_OF_REACH = {"as_descriptor"}  # it takes a tensor map that another library has encoded
+# One takes a tensor map that another library has encoded, and the other is Gluon's.
+OUT_OF_REACH = {"as_descriptor", "share"}
 
 
 def check(program, monkeypatch, **options):
