@@ -28,8 +28,8 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
     """Returns the output and the log-sum-exp, in fp32, for the tile at which `queries` stands.
 
     `queries` and `keys` are `Tiles`, or equally long tuples of them that split the columns. If
-    `values` is None, they are the first of those parts of the keys. `heads` rows in a row belong to
-    one token, and the last token is at the last key. With `share = (i, n)` only the i-th of n
+    `values` is None, they are the first of those parts of the keys. Each token has `heads` rows of
+    queries, and the last token is at the last key. With `share = (i, n)` only the i-th of n
     shares of the keys counts. A row that sees no key gets zeros and -inf.
     """
     query_parts, key_parts = _as_tuple(queries), _as_tuple(keys)
@@ -64,9 +64,10 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
         adjusted = scores.adjust(multiply_parts(query, key), positions, at + offsets)
         if scores.hides_any(first, last, at, at + N, keys.length):
             adjusted = scores.mask(adjusted, positions, at, offsets, keys.length)
-        new_top = tl.maximum(top, tl.max(adjusted, 1))
-        shift = tl.where(new_top == -INFINITY, 0.0, new_top * unit)
-        decay = tl.exp2(top * unit - shift)
+        # Kept as the rounded exponent, so that the decay is exactly 1 while it stays the same.
+        new_top = tl.maximum(top, tl.max(adjusted, 1) * unit)
+        shift = tl.where(new_top == -INFINITY, 0.0, new_top)
+        decay = tl.exp2(top - shift)
         if HEADROOM:
             shift -= HEADROOM
         weights = tl.exp2(adjusted * unit - shift[:, None])
@@ -78,4 +79,4 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
 
     gain = 1.0 if dropout is None else dropout.gain
     out *= tl.where(total == 0, 0.0, gain / total)[:, None]
-    return out, (top * unit + tl.log2(total) - HEADROOM) * LN_2
+    return out, (top + tl.log2(total) - HEADROOM) * LN_2

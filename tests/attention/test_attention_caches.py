@@ -249,3 +249,10 @@ def test_a_cache_of_more_than_4_gb(page_size, both_paths):
         vs[0][None, 129:], cache_seqlens=ints([129]), **where, **WITH_LSE,
     )  # fmt: skip
     assert_attention(result, q, ks, vs)
+
+
+def test_large_equal_scores_weigh_early_and_late_keys_alike():
+    """A rescaling that is one rounding away from 1 would add up over the tiles."""
+    q, k = np.full((1, 1, 1, 32), 50, F16), np.full((1, 4096, 1, 32), 50, F16)
+    v = np.linspace(-1, 1, k.size).astype(F16).reshape(k.shape)
+    assert_attention(call(ka.flash_attn_with_kvcache, q, k, v, num_splits=1, **WITH_LSE), q, k, v)

@@ -132,7 +132,7 @@ def _differentiate(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tupl
     d_out = torch.zeros_like(out) if d_out is None else d_out
     run = _gradients if _is_traced(out) or _is_traced(d_out) else backward
     gradients = dict(zip("qkv", run(out, lse, d_out, d_lse, *p)))
-    if p.sinks is not None:
+    if ctx.needs_input_grad[Problem._fields.index("sinks")]:
         gradients["sinks"] = _sink_gradient(p, out, lse, d_out, d_lse)
     return tuple(gradients.get(name) for name in Problem._fields)
 
