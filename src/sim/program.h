@@ -120,8 +120,12 @@ typedef enum {
 typedef enum {
   EXACT_NONE,
   EXACT_COPY,
+  EXACT_SELECT,
   EXACT_OR,
-  EXACT_ADD,
+  EXACT_XOR,
+  EXACT_MIN,
+  EXACT_MAX,
+  EXACT_ADD, // those from here on can wrap
   EXACT_SUB,
   EXACT_MUL,
   EXACT_MAD,

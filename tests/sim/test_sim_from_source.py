@@ -51,6 +51,13 @@ def wraps_around(x, n):
 
 
 @kiln.jit
+def clamps_too_late(x, n):
+    i = tl.arange(0, 64)
+    at = i * (n << 28)  # here
+    tl.store(x + tl.where(i < n + 1, tl.minimum(at, 1023), 0), 1)  # here
+
+
+@kiln.jit
 def finds_a_set_bit(x, n):
     at = tl.inline_asm_elementwise("fns.b32 $0, 6, 0, 1;", "=r", [], tl.int32, False, 1)  # here
     tl.store(x, at)
@@ -104,6 +111,7 @@ PORTABLE = [
     (waits_for_nobody, "deadlock", "default"),
     (asserts, "assert", "default"),
     (wraps_around, "overflow", "strict"),
+    (clamps_too_late, "overflow", "strict"),
     (wraps_around, "out-of-bounds", "default"),
 ]
 HOPPER = [

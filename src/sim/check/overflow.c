@@ -43,6 +43,10 @@ SPECIALIZED uint64_t compute(Exact op, uint64_t a, uint64_t b, uint64_t c) {
   case EXACT_MAD: return a * b + c;
   case EXACT_SHL: return a << (b & 63);
   case EXACT_OR: return a | b;
+  case EXACT_XOR: return a ^ b;
+  case EXACT_MIN: return (int64_t)a < (int64_t)b ? a : b;
+  case EXACT_MAX: return (int64_t)a > (int64_t)b ? a : b;
+  case EXACT_SELECT: return c ? a : b;
   default: return a;
   }
 }

@@ -143,6 +143,7 @@ static void decode_selection(Decoder *d) {
   sim_source(d, in->type);
   sim_steering_source(d, in->source_type);
   in->spread = SPREAD_MOVE;
+  if (in->mode && bits_of(in->type) >= 32) in->exact = EXACT_SELECT;
   in->run = in->mode ? run_selp : run_slct;
 }
 
