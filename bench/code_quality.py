@@ -34,6 +34,7 @@ KINDS = {
     "matrix": r"[HIQD]G?MMA|UTC.MMA|v_mfma",
     "spills": r"STL|scratch_store",
 }
+MATRIX = list(KINDS).index("matrix")
 
 
 def output_of(*command):
@@ -82,10 +83,9 @@ def main_loop(code):
     exits = ("EXIT", "s_endpgm")
     loops = [loop for loop in loops if len(loop) > 16 and all(i[1] not in exits for i in loop)]
     inner = [a for a in loops if not any(a[0][0] < b[0][0] <= b[-1][0] <= a[-1][0] for b in loops)]
-    matrix = list(KINDS).index("matrix")
-    most = max((count(loop)[matrix] for loop in inner), default=0)
+    most = max((count(loop)[MATRIX] for loop in inner), default=0)
     return (min if most else max)(
-        (x for x in inner if count(x)[matrix] == most), key=len, default=[]
+        (x for x in inner if count(x)[MATRIX] == most), key=len, default=[]
     )
 
 
@@ -139,7 +139,8 @@ def compare(folder, target, names):
             whole.append([*count(code), registers])
             loop.append(count(main_loop(code)))
         print_row(name, *whole)
-        if any(counts[0] for counts in loop):
+        # A side whose loop with the products was not found has nothing to compare.
+        if all(counts[0] for counts in loop) and len({bool(c[MATRIX]) for c in loop}) == 1:
             print_row(f"{name}, loop", *loop)
 
 

@@ -197,6 +197,8 @@ void replace_value(Value *old, Value *fresh);
 Value *current(Value *value);
 void apply_replacements(Region *within);
 
+// Does the chip convert and multiply this format?
+bool is_native_fp8(const Kernel *kernel, Scalar format);
 // Fails unless the chip has the features, naming `what` and the chips that do.
 void require_features(Kernel *kernel, Span at, unsigned features, const char *what);
 

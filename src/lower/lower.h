@@ -6,7 +6,7 @@
 #ifndef KILN_LOWER_LOWER_H
 #define KILN_LOWER_LOWER_H
 
-#include "ir/ir.h"
+#include "analysis/facts.h"
 #include "thread/thread.h"
 
 typedef struct Lowering Lowering;
@@ -78,6 +78,7 @@ struct Lowering {
   int *uses;     // likewise
   Term *block_warp;
   Map placements;
+  const Facts *facts; // NULL until something needs them
 };
 
 Thread *lower_kernel(Kernel *kernel, const Target *target, void *target_state);

@@ -57,6 +57,24 @@ def test_mfma(target, dtype, side, transposed, warps, tiles, width, shape):
     assemble(kernel)
 
 
+@kiln.jit
+def plain_product(a, b, c):
+    i = tl.arange(0, 64)
+    at = i[:, None] * 64 + i[None, :]
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)))
+
+
+@cdna
+@pytest.mark.parametrize("right", [ml_dtypes.float8_e5m2fnuz, ml_dtypes.float8_e4m3fn])
+def test_only_native_fp8_is_multiplied_as_it_is(target, right):
+    a, b = np.random.default_rng(0).integers(-7, 8, (2, 64, 64))
+    out = np.zeros((64, 64), np.float32)
+    kernel = plain_product[(1,)](a.astype(ml_dtypes.float8_e4m3fnuz), b.astype(right), out)
+    np.testing.assert_array_equal(out, a @ b)
+    assert ("bf8" in kernel.asm["llir"]) == (right == ml_dtypes.float8_e5m2fnuz)
+    assemble(kernel)
+
+
 @gluon.jit
 def through_shared(x, out, counts, n, SHARED: gl.constexpr):
     at = offsets_of(32, 64, ROWS)

@@ -129,7 +129,7 @@ def test_casts_to_floats_round_once(target, source):
     with np.errstate(all="ignore"):
         for to, got in zip(types, outputs):
             assert_same(got, rounded(widened(x), to), f"{source} to {to}")
-    if source in (tl.float32, tl.float16, tl.float8e4nv, tl.int8, tl.int64):
+    if source in (tl.float32, tl.float16, tl.float8e4nv, tl.float8e4b8, tl.int8, tl.int64):
         assemble(kernel)
 
 

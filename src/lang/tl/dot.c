@@ -93,10 +93,6 @@ static Object *dot_by_parts(Evaluator *ev, const DotMethod *method, Object *a, O
 
 static bool is_fp8(const Object *x) { return is_float(x->type) && element_bits(x->type) == 8; }
 
-static bool has_fp8_products(Evaluator *ev, const Object *x) {
-  return chip_has(ev->kernel->chip, FEATURE_FP8) &&
-         (has_element(x, SCALAR_F8E4M3) || has_element(x, SCALAR_F8E5M2));
-}
 
 static void check_elements(Evaluator *ev, const Object *a, const Object *b) {
   if (is_fp8(a) && is_fp8(b)) return;
@@ -172,7 +168,7 @@ static Object *dot(Evaluator *ev, const Call *call) {
   check_elements(ev, a, b);
   Object *acc = merge_batches(ev, accumulator_argument(ev, call, a, &shape));
   Attributes attributes = {.number = imprecise_depth(ev, call, a)};
-  if (is_fp8(a) && !(has_fp8_products(ev, a) && has_fp8_products(ev, b))) {
+  if (is_fp8(a) && !(is_native_fp8(ev->kernel, a->type->element) && is_native_fp8(ev->kernel, b->type->element))) {
     a = cast_to(ev, a, SCALAR_F16);
     b = cast_to(ev, b, SCALAR_F16);
     attributes.number = 0;
