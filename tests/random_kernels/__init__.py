@@ -12,6 +12,8 @@ def generate(seed, target=None):
     p = Program(seed, target)
     p.argument(0)
     if p.is_large:
-        p.choice([products.product_loop, products.persistent_product, products.chained_products])(p)
-    control.fill_block(p, p.randint(0, 3) if p.is_large else p.randint(2, 10))
+        p.choice([products.product_loop] if p.is_crowded else products.LOOPS)(p)
+    control.fill_block(
+        p, 0 if p.is_crowded else p.randint(0, 3) if p.is_large else p.randint(2, 10)
+    )
     return p

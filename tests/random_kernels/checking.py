@@ -8,6 +8,7 @@ import kiln.language as tl
 import numpy as np
 from kiln.language.extra import libdevice
 from kiln.runtime import driver
+from kiln.runtime.errors import PTXASError
 from kiln.tools.tensor_descriptor import TensorDescriptor
 
 from . import reference
@@ -99,7 +100,7 @@ def mismatch(name, buffer, actual, expected):
     return f"wrong values: {wrong.sum()} in {name}; at {at}: {actual[at]}, not {expected[at]}"
 
 
-def fault_in(program, on_launched=lambda kernel: None, copy=None):
+def fault_in(program, on_launched=None, copy=None):
     """What is wrong with Kiln's run of the program; or TOO_LARGE; or None."""
     source = program.source()
     buffers = {name: it for name, it in program.arguments.items() if isinstance(it, Buffer)}
@@ -108,16 +109,22 @@ def fault_in(program, on_launched=lambda kernel: None, copy=None):
         for name, buffer in buffers.items()
     }
     pointers = {name: reference.Pointer(memory) for name, memory in memories.items()}
-    reference.run(source, program.grid, [*arguments_for(program, pointers, reference.Descriptor)])
+    reference.run(
+        source, program.grid_shape, [*arguments_for(program, pointers, reference.Descriptor)]
+    )
 
     copy = copy or (DeviceCopy if gpu_target() else HostCopy)
     copies = {name: copy(memories[name], buffer) for name, buffer in buffers.items()}
     tensors = {name: it.tensor for name, it in copies.items()}
     try:
         arguments = arguments_for(program, tensors, TensorDescriptor)
-        on_launched(jit(source)[(program.grid,)](*arguments, **program.options))
+        kernel = jit(source)[program.grid_shape](*arguments, **program.options)
+        if on_launched:
+            on_launched(kernel)
     except kiln.OutOfResources:
         return TOO_LARGE
+    except PTXASError as error:
+        return f"ptxas: {error}"
     except (kiln.CompilationError, kiln.KernelFault) as error:
         return f"{getattr(error, 'error_message', None) or error.kind}: {error}"
     faults = (mismatch(n, it, copies[n].read(), memories[n].data) for n, it in buffers.items())
@@ -132,12 +139,12 @@ def drop_statements(statements, still_fails):
             drop_statements(statement.body or [], still_fails)
 
 
-def shrink(program, fault):
+def shrink(program, fault, on_launched=None):
     """Drops every statement and argument that the same kind of fault does not need."""
 
     def still_fails():
         try:
-            other = fault_in(program)
+            other = fault_in(program, on_launched)
         except (NameError, SyntaxError, TypeError):  # NumPy cannot run what is left
             return False
         return bool(other) and other.partition(":")[0] == fault.partition(":")[0]
@@ -148,10 +155,10 @@ def shrink(program, fault):
     needed = set(re.findall(r"\w+", program.source()))
     needed |= {it.name for it in arguments.values() if isinstance(it, Alias)}
     program.arguments = {name: it for name, it in arguments.items() if name in needed}
-    return fault_in(program) or fault
+    return fault_in(program, on_launched) or fault
 
 
 def describe(program, fault):
-    launch = f"{program.target}, grid {program.grid}, {program.options}"
+    launch = f"{program.target}, grid {program.grid_shape}, {program.options}"
     arguments = ", ".join(f"{name}={value}" for name, value in program.arguments.items())
     return f"{fault}\n# {launch}\n# {arguments}\n{program.source()}"

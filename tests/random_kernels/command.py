@@ -12,18 +12,23 @@ from .checking import TOO_LARGE, describe, fault_in, gpu_target, shrink
 SECONDS_FOR_A_SEED = 120
 
 
+def assemble(kernel):
+    return kernel.asm.get("cubin")
+
+
 def work(seeds, options, sender):
     os.environ |= {"KILN_CHECK": "strict", "KILN_VERIFY": "1"}
     target = gpu_target() or options.target
+    on_launched = assemble if options.assemble else None
     for seed in seeds:
         faulthandler.dump_traceback_later(SECONDS_FOR_A_SEED, exit=True)
         program = generate(seed, target)
         if options.show:
             print(program.source(), flush=True)
         os.environ["KILN_TARGET"] = program.target
-        fault = fault_in(program)
+        fault = fault_in(program, on_launched)
         if fault and fault != TOO_LARGE:
-            small = fault if options.keep_whole else shrink(program, fault)
+            small = fault if options.keep_whole else shrink(program, fault, on_launched)
             print(f"seed {seed}: {describe(program, small)}", flush=True)
         sender.send(fault)
         if fault and fault != TOO_LARGE and gpu_target():  # a fault spoils the context
@@ -56,6 +61,7 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=1)
     parser.add_argument("--target", help="the simulated chip; by default each seed chooses one")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--assemble", action="store_true", help="ptxas must take each kernel too")
     parser.add_argument("--show", action="store_true", help="print each kernel before it runs")
     parser.add_argument("--keep-whole", action="store_true", help="do not shrink failures")
     options = parser.parse_args()

@@ -130,7 +130,8 @@ def use_descriptor(p):
     if x.shape[-1] * item_bytes(x.dtype) < 16:
         return
     shape, strides, corner = any_window(p, x)
-    descriptor = p.descriptor(Buffer(x.dtype), shape, strides, x.shape)
+    padding = "nan" if "float" in x.dtype and p.chance(0.3) else "zero"
+    descriptor = p.descriptor(Buffer(x.dtype), shape, strides, x.shape, padding)
     if len(p.scopes) > 1 or p.chance(0.4):  # two stores through a descriptor have no order
         p.define(f"{descriptor}.load({corner})", x.shape, x.dtype)
         return
@@ -150,3 +151,14 @@ def use_block_pointer(p):
     else:
         text = f"tl.load({pointer}, boundary_check={axes}, padding_option='zero')"
         p.define(text, x.shape, x.dtype)
+
+
+@rule(2)
+def update_in_place(p):
+    """With no barrier of its own, as kernels do."""
+    x = subject(p, ["int32"], (1, 2))
+    address = f"{p.argument(Buffer('int32'))} + {offsets(p, x.shape, permuted_range)}"
+    old, axis = p.fresh("a"), p.randrange(len(x.shape))
+    forms = [old, f"tl.max({old}, {axis}, keep_dims=True)", f"tl.flip({old}, {axis})"]
+    forms += [f"tl.cumsum({old}, {axis}, reverse=False)"]
+    p.emit(f"{old} = tl.load({address})", f"tl.store({address}, {p.choice(forms)} - {x})")

@@ -1,5 +1,7 @@
 """Rules for matrix products. Operands are small whole numbers, so sums are exact."""
 
+import contextlib
+
 from .operands import dense_offsets, load, operand, small, subject, whole_operand
 from .program import Buffer, Value, item_bytes, rule
 
@@ -63,7 +65,9 @@ class Matrix:
         buffer = Buffer(dtype, is_small=True, is_aligned=is_aligned)
         stride = size[1] + (-size[1] % 16 if is_aligned else 1)
         if self.way == "descriptor":
-            self.name = p.descriptor(buffer, size, [stride, 1], self.block)
+            self.pages = p.choice([1, 1, 1, 2]) if self.block[0] % 2 == 0 else 1  # in a block
+            page = (self.block[0] // self.pages, self.block[1])
+            self.name = p.descriptor(buffer, size, [stride, 1], page)
             return
         self.base, self.stride = p.argument(buffer), p.integer(stride)
         self.size = [p.integer(extent) for extent in size]
@@ -105,7 +109,10 @@ class Matrix:
 
     def read(self, k):
         if self.way == "descriptor":
-            text = f"{self.name}.load([{', '.join(map(str, self.corner(k)))}])"
+            row, column = self.corner(k)
+            text = f"{self.name}.load([{row}, {column}])"
+            if self.pages == 2:
+                text = f"tl.cat({text}, {self.name}.load([{row} + {self.block[0] // 2}, {column}]), dim=0)"
         elif self.way == "block pointer":
             text = f"tl.load({self.name}, boundary_check=(0, 1), padding_option='zero')"
         else:
@@ -126,27 +133,48 @@ def any_depth(p, step):
     return max(step * p.randint(0, 6) - p.choice([0, 0, 5, 16]), 1)
 
 
+@contextlib.contextmanager
 def loop_along(p, depth, step):
-    """The header of a loop over blocks, and the position of the current one."""
+    """A loop over blocks. Gives the position of the current one."""
     stop, index = p.integer(p.choice([depth] * 7 + [0])), p.fresh("k")
+    if p.chance(0.2):  # as in causal attention
+        stop = f"tl.minimum({stop}, (tl.program_id(0) + 1) * {2 * step})"
+    stages = p.choice(["", "", "", f", num_stages={p.randint(1, 5)}"])
+    blocks, position = f"tl.range(0, {stop}, {step}{stages})", index
     if p.chance(0.1):
-        return f"for {index} in tl.static_range(0, {depth}, {step}):", index
-    if p.chance(0.5):
-        return f"for {index} in tl.range(0, {stop}, {step}):", index
-    return f"for {index} in tl.range(0, tl.cdiv({stop}, {step})):", f"{index} * {step}"
+        blocks = f"tl.static_range(0, {depth}, {step})"
+    elif p.chance(0.5):
+        blocks, position = f"tl.range(0, tl.cdiv({stop}, {step}){stages})", f"{index} * {step}"
+    with p.block(f"for {index} in {blocks}:"):
+        if p.chance(0.15):  # as with a table of pages
+            table, chosen = p.argument(Buffer("int32")), p.fresh("k")
+            page = f"(tl.load({table} + {index}) & 63) % {-(-depth // step)}"
+            p.emit(f"{chosen} = {page} * {step}")
+            if p.chance(0.3):
+                p.emit(f"if {index} == 0: {chosen} = {chosen} * 0")
+            position = chosen
+        yield position
+
+
+def packed_weights(p, position, k, n):
+    """A block of numbers of two bits, eight to a word."""
+    rows, words = f"({position} + tl.arange(0, {k}))[:, None]", p.argument(Buffer("int32"))
+    word = f"tl.load({words} + {rows} // 8 * {p.integer(n)} + tl.arange(0, {n})[None, :])"
+    return f"tl.cast({word} >> {rows} % 8 * 4 & 3, tl.float16)"
 
 
 def accumulate(p, a, b, dtype, total, shape, depth):
     m, n, k = shape
     acc, left = p.define(f"tl.full({(m, n)}, 0, tl.{total})", (m, n), total), p.fresh("a")
-    header, position = loop_along(p, depth, k)
-    with p.block(header):
+    with loop_along(p, depth, k) as position:
         p.emit(f"{left} = {a.read(position)}")
         if p.chance(0.15) and not dtype.startswith("float8"):
             p.emit(f"{left} = {left} - {small(operand(p, (m, k), dtype), dtype)}")
         if p.chance(0.15):
             p.emit(f"{acc} = -{acc} + tl.max(tl.cast({left}, tl.{total}), 1)[:, None]")
         right = b.read(position)
+        if dtype == "float16" and k % 8 == 0 and p.chance(0.15):
+            right = f"{right} - {packed_weights(p, position, k, n)}"
         step = p.choice([f"= tl.dot({left}, {right}, {acc})", f"+= tl.dot({left}, {right})"])
         if dtype == "float64":
             step = f"{step[:-1]}, out_dtype=tl.float64)"
@@ -157,6 +185,8 @@ def accumulate(p, a, b, dtype, total, shape, depth):
 
 
 def any_block(p):
+    if p.is_crowded:
+        return 64, 16, 32
     rows = p.choice([64, 64, 64, 128, 128, 96, 192]) if p.is_large else extents(p, 16, 32, 64, 128)
     return rows, extents(p, 16, 32, 64), extents(p, 16, 32, 32, 64)
 
@@ -194,22 +224,32 @@ def persistent_product(p):
             p.emit(f"tl.store({out} + {tile} * {m * n} + {dense_offsets((m, n))}, {acc})")
 
 
+def resident_operand(p, shape, dtype):
+    """One that stays through a loop."""
+    name = p.fresh("a")
+    if dtype.startswith("float8") or p.chance(0.5):
+        matrix = Matrix(p, dtype, shape, 1, shape[1], p.grid)
+        matrix.start("tl.program_id(0)")
+        p.emit(f"{name} = {matrix.read(0)}")
+        return name
+    return p.recent([load(p, shape, dtype, is_small=True)])
+
+
 @rule(1)
 def chained_products(p):
     """Attention's loop, in whole numbers."""
     if len(p.scopes) > 1:
         return
-    dtype, (m, n, d) = p.choice(["float16", "bfloat16"]), any_block(p)
+    dtype, (m, n, d) = p.choice(["float16", "float16", "bfloat16", p.any_fp8()]), any_block(p)
     length = any_depth(p, n)
-    queries = p.recent([load(p, (m, d), dtype, is_small=True)])
+    queries = resident_operand(p, (m, d), dtype)
     keys, values = Matrix(p, dtype, (d, n), 1, length), Matrix(p, dtype, (n, d), 0, length)
     keys.start(0)
     values.start(0)
     acc = p.define(f"tl.full({(m, d)}, 0, tl.float32)", (m, d), "float32")
     peak = p.define(f"tl.full({(m,)}, -9, tl.float32)", (m,), "float32")
-    header, position = loop_along(p, length, n)
     scores = Value(p.fresh("s"), (m, n), "float32")
-    with p.block(header):
+    with loop_along(p, length, n) as position:
         p.emit(f"{scores} = tl.dot({queries}, {keys.read(position)})", *keys.advance())
         if p.chance(0.4):
             is_seen = f"tl.arange(0, {m})[:, None] >= {position} + tl.arange(0, {n})[None, :]"
@@ -217,5 +257,52 @@ def chained_products(p):
         p.emit(f"{peak} = tl.maximum({peak}, tl.max({scores}, 1))")
         p.emit(f"{scores} = {scores} - {peak}[:, None]")
         p.emit(f"{acc} = {acc} * tl.where({peak} > 5, tl.cast(1, tl.float32), -1)[:, None]")
-        product = f"tl.dot({small(scores, dtype)}, {values.read(position)}, {acc})"
+        product = f"tl.dot({whole_numbers(scores, dtype)}, {values.read(position)}, {acc})"
         p.emit(f"{acc} = {product}", *values.advance())
+
+
+@rule(1)
+def products_of_transposes(p):
+    """Tiles feed several products, in either orientation, as in attention's backward pass."""
+    if len(p.scopes) > 1:
+        return
+    dtype, m, n, d = "float16", extents(p, 64), extents(p, 32, 64), extents(p, 16, 64)
+    length, keys = any_depth(p, n), resident_operand(p, (m, d), dtype)
+    rows = Matrix(p, dtype, (n, d), 0, length)
+    rows.start(0)
+    acc = p.define(f"tl.full({(m, d)}, 0, tl.float32)", (m, d), "float32")
+    state = p.define(f"tl.full({(d, d)}, 1, tl.float32)", (d, d), "float32")
+    block, scores = p.fresh("a"), Value(p.fresh("s"), (m, n), "float32")
+    with loop_along(p, length, n) as position:
+        p.emit(f"{block} = {rows.read(position)}", *rows.advance())
+        p.emit(f"{scores} = {small(Value(f'tl.dot({keys}, {block}.T)', (m, n), 'float32'), dtype)}")
+        place = f"(tl.program_id(0) * {length + n} + {position}) * {d} + {dense_offsets((n, d))}"
+        steps = [
+            f"{acc} += tl.dot({scores}, {block})",
+            f"{acc} = tl.dot({keys}, {small(state, dtype)}, {acc})",
+            f"{state} += tl.dot({block}.T, {block})",
+            f"tl.atomic_add({p.argument(Buffer('float32', True))} + {place}, tl.dot({scores}.T, {keys}))",
+        ]
+        for step in p.sample(steps, p.randint(2, 4)):
+            p.emit(step)
+
+
+@rule(1)
+def scaled_product(p):
+    """In the microscaling formats, with scales of 1 and 2."""
+    m, n, k = extents(p, 32, 128, 128), extents(p, 16, 64, 128), p.choice([32, 64, 128])
+    operands = []
+    for side, outer in enumerate((m, n)):
+        kind = p.choice(
+            ["e2m1", "e4m3", "e5m2", "e5m2"] if p.any_fp8() != "float8e5" else ["e2m1", "e5m2"]
+        )
+        dtype = {"e2m1": "uint8", "e4m3": "float8e4nv", "e5m2": "float8e5"}[kind]
+        shape = (outer, k // 2 if kind == "e2m1" else k)[:: -1 if side else 1]
+        values = f"tl.load({p.argument(Buffer(dtype, kind != 'e2m1'))} + {dense_offsets(shape)})"
+        scales = f"tl.load({p.argument(Buffer('uint8'))} + {dense_offsets((outer, k // 32))})"
+        operands.append(f"{values}, ({scales} & 1) + 127, '{kind}'")
+    start = f", {small(whole_operand(p, (m, n), 'float32'), 'float32')}" if p.chance(0.4) else ""
+    p.define(f"tl.dot_scaled({', '.join(operands)}{start})", (m, n), "float32")
+
+
+LOOPS = [product_loop, persistent_product, chained_products, products_of_transposes]

@@ -12,6 +12,11 @@ COMMON = ["int32", "int32", "float32", "float32", "float16", "int1"]
 TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90", "sm_90", "sm_90", "sm_100", "sm_120", "gfx942"]
 TILES = (1, 2, 3)  # their ranks
 MAX_ELEMENTS = 4096
+COUNT_OF_PROGRAMS = "(tl.num_programs(0) * tl.num_programs(1) * tl.num_programs(2))"
+NUMBER_OF_PROGRAM = (
+    "((tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0)"
+    " + tl.program_id(0))"
+)
 RULES = {}
 
 
@@ -55,7 +60,9 @@ class Buffer:
     is_small: bool = False  # holds whole numbers whose sums and products are exact
     is_aligned: bool = True
     is_approximate: bool = False
-    descriptor: tuple | None = None  # shape, strides and block, if the kernel is given one of it
+    descriptor: tuple | None = (
+        None  # shape, strides, block and padding, if the kernel is given one of it
+    )
 
     def __repr__(self):
         return f"*{self.dtype}{self.descriptor or ':16' * self.is_aligned}"
@@ -84,9 +91,14 @@ class Program(random.Random):
         self.data_seed = seed
         # Some kernels are sized for warpgroups and the copy engine, which chance seldom reaches.
         self.is_large = self.chance(0.2)
-        drawn = self.choice(["sm_90"] * 3 + ["sm_100"] if self.is_large else TARGETS)
+        drawn = self.choice(TARGETS + ["sm_90", "sm_90", "sm_100"] * 3 * self.is_large)
         self.target = target or drawn
-        self.grid = self.choice([1, 1, 2, 3])
+        # Rules number the programs in one line, whatever the shape of the grid.
+        self.grid_shape = self.choice([(1,)] * 4 + [(2,), (2,), (3,), (3,), (1, 3), (2, 1, 2)])
+        self.is_crowded = self.is_large and self.chance(0.02)  # more programs than fit at once
+        if self.is_crowded:
+            self.grid_shape = self.choice([(270,), (3, 90)])
+        self.grid = math.prod(self.grid_shape)
         self.options = {
             "num_warps": self.choice([4, 4, 8] if self.is_large else [1, 2, 4, 4, 4, 8, 16]),
             "num_stages": self.randint(1, 4),
@@ -109,6 +121,9 @@ class Program(random.Random):
     def source(self):
         kernel = Statement(["@kiln.jit", "def kernel(ARGUMENTS):"], self.scopes[0].statements)
         text = "\n".join(function.text("") for function in (*self.functions, kernel))
+        if len(self.grid_shape) > 1:
+            text = text.replace("tl.num_programs(0)", COUNT_OF_PROGRAMS)
+            text = text.replace("tl.program_id(0)", NUMBER_OF_PROGRAM)
         return text.replace("ARGUMENTS", ", ".join(self.arguments))
 
     def chance(self, probability):
@@ -131,13 +146,15 @@ class Program(random.Random):
     def integers(self, values):
         return f"[{', '.join(map(self.integer, values))}]"
 
-    def descriptor(self, buffer, shape, strides, block):
+    def descriptor(self, buffer, shape, strides, block, padding="zero"):
         """Made by the host or in the kernel."""
         if self.chance(0.5):
-            return self.argument(replace(buffer, descriptor=(shape, strides, list(block))))
+            return self.argument(replace(buffer, descriptor=(shape, strides, list(block), padding)))
         name = self.fresh("d")
         layout = f"{self.integers(shape)}, {self.integers(strides[:-1])} + [1], {list(block)}"
-        self.emit(f"{name} = tl.make_tensor_descriptor({self.argument(buffer)}, {layout})")
+        self.emit(
+            f"{name} = tl.make_tensor_descriptor({self.argument(buffer)}, {layout}, '{padding}')"
+        )
         return name
 
     def function(self, parameters, *lines):

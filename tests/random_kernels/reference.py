@@ -88,7 +88,8 @@ def atomic_cas(pointer, expected, value):
 
 
 class Descriptor:
-    def __init__(self, base, shape, strides, block):
+    def __init__(self, base, shape, strides, block, padding="zero"):
+        self.other = np.nan if padding == "nan" else 0
         self.base, self.shape, self.strides, self.block = base, shape, strides, block
         base.memory.reach(np.dot(np.subtract(shape, 1), strides))
 
@@ -98,7 +99,9 @@ class Descriptor:
         offsets = sum(line * stride for line, stride in zip(lines, self.strides))
         return access(self.base + offsets, *value, inside)
 
-    load = functools.partialmethod(apply, load)
+    def load(self, corner):
+        return self.apply(functools.partial(load, other=self.other), corner)
+
     store = functools.partialmethod(apply, store)
     atomic_add = functools.partialmethod(apply, atomic(np.add.at))
     atomic_max = functools.partialmethod(apply, atomic(np.maximum.at))
@@ -140,6 +143,17 @@ def dot(a, b, acc=0, input_precision=None, out_dtype=None):
     exact = a.astype(np.float64) @ b.astype(np.float64) + acc
     usual = {"int8": np.int32, "float64": np.float64}.get(a.dtype.name, np.float32)
     return exact.astype(out_dtype or usual)
+
+
+def dot_scaled(a, a_scales, a_format, b, b_scales, b_format, acc=0):
+    def decoded(x, scales, kind):
+        if kind == "e2m1":
+            pairs = np.stack([x & 15, x >> 4], -1).reshape(len(x), -1)
+            x = pairs.view(ml_dtypes.float4_e2m1fn)
+        return x.astype(np.float64) * np.repeat(2.0 ** (scales - 127.0), 32, 1)
+
+    product = decoded(a, a_scales, a_format) @ decoded(b.T, b_scales, b_format).T
+    return (product + acc).astype(np.float32)
 
 
 def reduction(function):
@@ -188,7 +202,7 @@ LANGUAGE = dict(
     DTYPES, load=load, store=store, cast=cast, where=where, dot=dot, cumsum=cumsum, sort=sort,
     associative_scan=associative_scan, reduce=reduce, atomic_cas=atomic_cas, flip=np.flip,
     make_tensor_descriptor=Descriptor, make_block_ptr=make_block_ptr, clamp=np.clip,
-    PropagateNan=SimpleNamespace(ALL=True),
+    PropagateNan=SimpleNamespace(ALL=True), dot_scaled=dot_scaled,
     abs=np.abs, minimum=np.fmin, maximum=maximum, floor=np.floor, ceil=np.ceil, div_rn=np.divide,
     sqrt_rn=np.sqrt, sqrt=np.sqrt, exp=np.exp, exp2=np.exp2, log=np.log, sin=np.sin, full=np.full,
     broadcast_to=np.broadcast_to, expand_dims=np.expand_dims, reshape=np.reshape,
@@ -243,12 +257,13 @@ class TileSemantics(ast.NodeTransformer):
 
 def run(source, grid, arguments):
     tree = ast.fix_missing_locations(TileSemantics().visit(ast.parse(source)))
-    tl = SimpleNamespace(**LANGUAGE, num_programs=lambda _: np.int32(grid))
+    grid = np.array([*grid, 1, 1][:3], np.int32)
+    tl = SimpleNamespace(**LANGUAGE, num_programs=grid.__getitem__)
     scope = {"tl": tl, "libdevice": LIBDEVICE, "remainder": np.fmod}
     scope["kiln"] = SimpleNamespace(jit=lambda function: function)
     scope["quotient"] = lambda x, y: (x - np.fmod(x, y)) // y
     exec(compile(tree, "<reference>", "exec"), scope)
     with np.errstate(all="ignore"):
-        for program in range(grid):
-            tl.program_id = lambda _, program=program: np.int32(program)
+        for program in np.ndindex(*grid):
+            tl.program_id = np.array(program, np.int32).__getitem__
             scope["kernel"](*arguments)

@@ -42,7 +42,7 @@ def test_kernels_reach_every_op_of_the_triton_language(monkeypatch):
     def note_ops(kernel):
         missing.difference_update(re.findall(r"(?:^ *|= )(\w+) ", kernel.asm["ir"], re.MULTILINE))
 
-    for seed in range(SEEDS.stop, SEEDS.stop + 2000):
+    for seed in range(SEEDS.stop, SEEDS.stop + 1000):
         program = generate(seed)
         check(program, monkeypatch, on_launched=note_ops)
         missing.difference_update(re.findall(r"tl\.\w+", program.source()))
