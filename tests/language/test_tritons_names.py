@@ -1,4 +1,4 @@
-"""Every function of Triton's libdevice, for each of its types, by name and by symbol."""
+"""The names that Triton exports, and its libdevice for each type, by name and by symbol."""
 
 import ast
 import importlib.util
@@ -68,3 +68,13 @@ def test_another_librarys_symbol_is_refused():
     table = Holder({(tl.float32,): ("nvshmem_fence", tl.float32)})
     with pytest.raises(kiln.CompilationError, match="no function for the symbol nvshmem_fence"):
         compare[(1,)](np.zeros(32, np.bool_), libdevice.exp, table, (tl.float32,), tl.float32)
+
+
+@pytest.mark.parametrize("module", ["language", "language.extra.cuda"])
+def test_every_exported_name_exists(module):
+    path = Path(TRITON.origin).parent / module.replace(".", "/") / "__init__.py"
+    lists = [it.value for it in ast.parse(path.read_text()).body if isinstance(it, ast.Assign)]
+    names = ast.literal_eval(lists[0])
+    ours = importlib.import_module(f"kiln.{module}")
+    assert len(names) > 8
+    assert [name for name in names if not hasattr(ours, name)] == []
