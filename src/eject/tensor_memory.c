@@ -60,6 +60,8 @@ static const char *blackwell_call(Writer *w, const Node *node) {
     return FORMAT(w, "tcgen05_copy(%s, %s)", source_of(w, node, 0), source_of(w, node, 1));
   case OP_TENSOR_COMMIT:
     return FORMAT(w, "tcgen05_commit(%s%s)", source_of(w, node, 0), optional(w, node, 1, "pred"));
+  case OP_TRY_CANCEL:
+    return FORMAT(w, "clc.try_cancel(%s, %s)", source_of(w, node, 0), source_of(w, node, 1));
   case OP_TMA_LOAD:
     if (!is_tile(operand(node, 4))) return NULL;
     return FORMAT(w, "tma.async_gather(%s, %s, %s, %s, %s%s)", source_of(w, node, 0),

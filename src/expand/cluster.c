@@ -103,6 +103,11 @@ Values expand_tma_load(Expansion *e, Node *node) {
   return (Values){0};
 }
 
+Values expand_try_cancel(Expansion *e, Node *node) {
+  if (node->attributes.flags & FLAG_CLUSTER) await_initialisation(e, node);
+  return (Values){0};
+}
+
 // An arrival in another block speaks for all warps, and no block may end while one can still come.
 Values expand_mbarrier_arrive(Expansion *e, Node *node) {
   if (!node->attributes.axis) return (Values){0};

@@ -17,6 +17,7 @@ static const struct {
     [OP_BUFFER_LOAD] = {expand_buffer_load, "a load from other blocks"},
     [OP_BUFFER_STORE] = {expand_buffer_store, "a store for other blocks"},
     [OP_TMA_LOAD] = {expand_tma_load, "other blocks must have initialised their mbarriers"},
+    [OP_TRY_CANCEL] = {expand_try_cancel, "other blocks must have initialised their mbarriers"},
     [OP_MBARRIER_EXPECT] = {expand_mbarrier_arrive, "another block keeps the mbarrier"},
     [OP_MBARRIER_ARRIVE] = {expand_mbarrier_arrive, "another block keeps the mbarrier"},
     [OP_ATOMIC] = {expand_atomic, "an atomic's old value goes to the threads that repeat it"},

@@ -24,6 +24,7 @@ Values expand_buffer_load(Expansion *e, Node *node);     // cluster.c
 Values expand_buffer_store(Expansion *e, Node *node);    // cluster.c
 Values expand_indexed_access(Expansion *e, Node *node);  // cluster.c
 Values expand_tma_load(Expansion *e, Node *node);        // cluster.c
+Values expand_try_cancel(Expansion *e, Node *node);      // cluster.c
 Values expand_mbarrier_arrive(Expansion *e, Node *node); // cluster.c
 Values expand_reduce(Expansion *e, Node *node);          // reduce.c
 Values expand_scan(Expansion *e, Node *node);            // scan.c

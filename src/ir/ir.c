@@ -149,8 +149,10 @@ void apply_replacements(Region *within) {
 }
 
 bool is_native_fp8(const Kernel *kernel, Scalar format) {
-  if (format == SCALAR_F8E4B8 || format == SCALAR_F8E5B16) return chip_has(kernel->chip, FEATURE_MFMA);
-  return (format == SCALAR_F8E4M3 || format == SCALAR_F8E5M2) && chip_has(kernel->chip, FEATURE_FP8);
+  if (format == SCALAR_F8E4B8 || format == SCALAR_F8E5B16)
+    return chip_has(kernel->chip, FEATURE_MFMA);
+  return (format == SCALAR_F8E4M3 || format == SCALAR_F8E5M2) &&
+         chip_has(kernel->chip, FEATURE_FP8);
 }
 
 void require_features(Kernel *kernel, Span at, unsigned features, const char *what) {

@@ -171,6 +171,8 @@ enum { VARIADIC = -1 };
   X(TMA_STORE, "tma_store", VARIADIC, WRITES_GLOBAL | READS_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
   /* {number: groups that may still read}; FLAG_COMPLETE: that may still write, too */ \
   X(TMA_WAIT,  "tma_wait",  0, ORDERED) \
+  /* buffer, barrier: takes over a program that has not started; every block gets the response */ \
+  X(TRY_CANCEL, "try_cancel", 2, WRITES_BUFFER | ASYNC_PROXY | IN_FLIGHT | ORDERED) \
   \
   /* a, b, acc, in the layouts of layout/matrix.h; fp32 operands count as tf32 */ \
   X(WARP_MMA,   "warp_mma",   3, 0) \

@@ -110,7 +110,8 @@ static Pair saturate_for(Thread *t, Pair x, Scalar fp8) {
   Term *high = term_constant(t, 32, encode_float(SCALAR_F32, largest, ROUND_NEAREST, false));
   Term *low = term_with(t, T_XOR, high, INT32_MIN);
   for (int i = 0; i < 2; i++) {
-    Term *inside = term_apply(t, T_FMIN, mode, term_apply(t, T_FMAX, mode, x.at[i], low, NULL), high, NULL);
+    Term *inside =
+        term_apply(t, T_FMIN, mode, term_apply(t, T_FMAX, mode, x.at[i], low, NULL), high, NULL);
     x.at[i] = term_select(t, term_apply(t, T_NE, mode, x.at[i], x.at[i], NULL), x.at[i], inside);
   }
   return x;
@@ -139,7 +140,7 @@ static Pair widen_fp8(Lowering *l, Pair x) {
   if (x.type == SCALAR_F8E5M2) return unpack_pair(t, spread_bytes(t, x), SCALAR_F16, x);
   if (converts_natively(l, x.type)) return convert_both(t, x, SCALAR_F16, ROUND_DEFAULT);
   if (converts_by_fp32(l, x.type)) return convert_each(l, x, SCALAR_F32, ROUND_DEFAULT);
- if (x.type == SCALAR_F8E4M3) return unpack_pair(t, e4m3_to_halves(t, x), SCALAR_F16, x);
+  if (x.type == SCALAR_F8E4M3) return unpack_pair(t, e4m3_to_halves(t, x), SCALAR_F16, x);
   return (Pair){{decode_fp8(t, x.at[0], x.type), decode_fp8(t, x.at[1], x.type)}, SCALAR_F32};
 }
 
@@ -179,8 +180,9 @@ static Pair narrow_fp32(Lowering *l, Pair x, Scalar to, Rounding rounding) {
   }
   if (converts_natively(l, to) && rounding == ROUND_NEAREST)
     return convert_both(t, x, to, rounding);
-  if (converts_by_fp32(l, to) && rounding == ROUND_NEAREST) return convert_both(t, saturate_for(t, x, to), to, rounding);
- return (Pair){{encode_fp8(t, x.at[0], to, rounding), encode_fp8(t, x.at[1], to, rounding)}, to};
+  if (converts_by_fp32(l, to) && rounding == ROUND_NEAREST)
+    return convert_both(t, saturate_for(t, x, to), to, rounding);
+  return (Pair){{encode_fp8(t, x.at[0], to, rounding), encode_fp8(t, x.at[1], to, rounding)}, to};
 }
 
 // From fp64, or integers of 32 or 64 bits.

@@ -194,7 +194,8 @@ static Terms next_terms(Lowering *l, const Node *loop, Term *index, Term *const 
 static void align_carried(Lowering *l, const Region *body) {
   for (int i = 1; i < body->arguments.count; i++) {
     const Value *state = argument(body, i);
-    if (is_tile(state) || state->type->kind != TYPE_TILE || is_float(state->type) || term_bits(state->type) < 32)
+    if (is_tile(state) || state->type->kind != TYPE_TILE || is_float(state->type) ||
+        term_bits(state->type) < 32)
       continue;
     if (!l->facts) l->facts = find_facts(l->kernel);
     const Facts *facts = &l->facts[state->id];
@@ -219,7 +220,7 @@ void lower_for(Lowering *l, const Node *node) {
   define_term(l, argument(body, 0),
               term_resize(t, index, term_bits(argument(body, 0)->type), false));
   unflatten_carried(l, node, carried + 1, body->arguments.items + 1);
- align_carried(l, body);
+  align_carried(l, body);
   lower_region(l, body);
   Term *again = has_next(t, &count, index);
   Terms next = next_terms(l, node, term_add(t, index, count.step), carried);

@@ -84,6 +84,12 @@ static bool classify(const Node *node, int index, Touch *touch) {
     else touch->mode = MODE_SIGNAL;
     touch->by_leader = !is_tile(operand(node, 4));
     return true;
+  case OP_TRY_CANCEL:
+    if (index == 0) touch->queue = QUEUE_MBARRIER;
+    else touch->mode = MODE_SIGNAL;
+    touch->by_leader = true;
+    touch->is_remote = flags & FLAG_CLUSTER;
+    return true;
   case OP_MBARRIER_INIT:
   case OP_MBARRIER_INVALIDATE:
     *touch = (Touch){.node = node, .mode = MODE_WRITE, .by_leader = true};

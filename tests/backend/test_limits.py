@@ -42,5 +42,7 @@ def normalise(x, N: tl.constexpr):
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="needs ptxas")
 def test_a_kernel_that_must_spill_gets_every_register(target):
     kernel = normalise.warmup(np.zeros(4, np.float32), 16384, grid=(1,), num_warps=1)
-    report = run(["ptxas", "-v", "-arch", "sm_90a", "-o", "/dev/null", "/dev/stdin"], kernel.asm["ptx"])
+    report = run(
+        ["ptxas", "-v", "-arch", "sm_90a", "-o", "/dev/null", "/dev/stdin"], kernel.asm["ptx"]
+    )
     assert re.search(r"Used (\d+) registers", report.stderr)[1] == "255"

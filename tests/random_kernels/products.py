@@ -112,7 +112,8 @@ class Matrix:
             row, column = self.corner(k)
             text = f"{self.name}.load([{row}, {column}])"
             if self.pages == 2:
-                text = f"tl.cat({text}, {self.name}.load([{row} + {self.block[0] // 2}, {column}]), dim=0)"
+                below = f"{self.name}.load([{row} + {self.block[0] // 2}, {column}])"
+                text = f"tl.cat({text}, {below}, dim=0)"
         elif self.way == "block pointer":
             text = f"tl.load({self.name}, boundary_check=(0, 1), padding_option='zero')"
         else:
@@ -277,11 +278,12 @@ def products_of_transposes(p):
         p.emit(f"{block} = {rows.read(position)}", *rows.advance())
         p.emit(f"{scores} = {small(Value(f'tl.dot({keys}, {block}.T)', (m, n), 'float32'), dtype)}")
         place = f"(tl.program_id(0) * {length + n} + {position}) * {d} + {dense_offsets((n, d))}"
+        sums = p.argument(Buffer("float32", True))
         steps = [
             f"{acc} += tl.dot({scores}, {block})",
             f"{acc} = tl.dot({keys}, {small(state, dtype)}, {acc})",
             f"{state} += tl.dot({block}.T, {block})",
-            f"tl.atomic_add({p.argument(Buffer('float32', True))} + {place}, tl.dot({scores}.T, {keys}))",
+            f"tl.atomic_add({sums} + {place}, tl.dot({scores}.T, {keys}))",
         ]
         for step in p.sample(steps, p.randint(2, 4)):
             p.emit(step)

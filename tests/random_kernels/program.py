@@ -60,9 +60,7 @@ class Buffer:
     is_small: bool = False  # holds whole numbers whose sums and products are exact
     is_aligned: bool = True
     is_approximate: bool = False
-    descriptor: tuple | None = (
-        None  # shape, strides, block and padding, if the kernel is given one of it
-    )
+    descriptor: tuple | None = None  # shape, strides, block and padding, if it is passed as one
 
     def __repr__(self):
         return f"*{self.dtype}{self.descriptor or ':16' * self.is_aligned}"

@@ -122,6 +122,6 @@ Object *register_product(Evaluator *ev, const Call *call, Op op, Value *a, Value
 extern const BuiltinTable cdna_table, cdna_copy_table;                       // amd.c
 extern const BuiltinTable async_copy_table, tma_table, tma_rows_table;       // copies.c
 extern const BuiltinTable scalar_dot_table, warp_mma_table, warpgroup_table; // products.c
-extern const BuiltinTable tensor_core_table;                                 // tensor_cores.c
+extern const BuiltinTable tensor_core_table, launch_control_table;           // tensor_cores.c
 
 #endif

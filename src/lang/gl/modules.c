@@ -22,6 +22,7 @@ const BuiltinTable *const gl_tables[] = {
     &tma_rows_table,
     &tensor_memory_table,
     &tensor_core_table,
+    &launch_control_table,
     &cdna_table,
     &cdna_copy_table,
     MODULE(GLUON ".amd.cdna3.async_copy", GLUON ".amd.cdna4.async_copy"),

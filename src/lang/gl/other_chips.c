@@ -30,7 +30,5 @@ const BuiltinTable *const other_chip_tables[] = {
            ABSENT(make_tensor_descriptor), ABSENT(update_tensor_descriptor), ABSENT(async_load),
            ABSENT(async_store), ABSENT(async_wait), ABSENT(async_gather), ABSENT(async_scatter),
            ABSENT(prefetch)),
-    MODULE(".nvidia.blackwell.clc", NULL, ABSENT(try_cancel), ABSENT(load_result),
-           ABSENT(clc_result)),
     NULL,
 };

@@ -291,3 +291,22 @@ static const Builtin cluster_builtins[] = {
 
 const BuiltinTable cluster_table = {GLUON ".nvidia.hopper.cluster", BUILTINS(cluster_builtins),
                                     NULL};
+
+// Cluster launch control.
+
+static Object *try_cancel(Evaluator *ev, const Call *call) {
+  require_features(ev->kernel, ev->b->at, FEATURE_TENSOR_MEMORY, call->name);
+  Value *response = buffer_argument(ev, call, 0);
+  const Type *type = response->type;
+  if (element_bits(type) != 64 || shape_elements(&type->shape) != 2 || type->shared->origin ||
+      type->shared->padding_count || dividing_blocks(type->shared))
+    reject_argument(ev, call, 0, "two int64 in shared memory, both in every CTA");
+  build_node(ev->b, OP_TRY_CANCEL, OPERANDS(response, own_mbarrier_argument(ev, call, 1)))
+      ->attributes.flags = ev->kernel->record.cluster_blocks > 1 ? FLAG_CLUSTER : 0;
+  return NULL;
+}
+
+static const Builtin launch_control[] = {{"try_cancel(result, barrier)", try_cancel, 0}};
+
+const BuiltinTable launch_control_table = {BLACKWELL ".clc", BUILTINS(launch_control),
+                                           BLACKWELL "._response"};

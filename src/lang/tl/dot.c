@@ -93,7 +93,6 @@ static Object *dot_by_parts(Evaluator *ev, const DotMethod *method, Object *a, O
 
 static bool is_fp8(const Object *x) { return is_float(x->type) && element_bits(x->type) == 8; }
 
-
 static void check_elements(Evaluator *ev, const Object *a, const Object *b) {
   if (is_fp8(a) && is_fp8(b)) return;
   if (is_pointer(a) || !has_element(b, a->type->element))
@@ -168,7 +167,8 @@ static Object *dot(Evaluator *ev, const Call *call) {
   check_elements(ev, a, b);
   Object *acc = merge_batches(ev, accumulator_argument(ev, call, a, &shape));
   Attributes attributes = {.number = imprecise_depth(ev, call, a)};
-  if (is_fp8(a) && !(is_native_fp8(ev->kernel, a->type->element) && is_native_fp8(ev->kernel, b->type->element))) {
+  if (is_fp8(a) && !(is_native_fp8(ev->kernel, a->type->element) &&
+                     is_native_fp8(ev->kernel, b->type->element))) {
     a = cast_to(ev, a, SCALAR_F16);
     b = cast_to(ev, b, SCALAR_F16);
     attributes.number = 0;

@@ -133,14 +133,13 @@ static Value *build_tensor_core_product(Dots *d, Builder *b, const Node *dot, Va
   return build_group_product(b, x, &layout, &scales);
 }
 
-
 static void select_dot(Dots *d, Node *dot) {
   orient_product(d, dot);
   Builder b = builder_before(d->kernel, dot);
   Value *x[] = {current(operand(dot, 0)), current(operand(dot, 1)), current(operand(dot, 2))};
   Scalar wanted = x[2]->type->element;
-  if (is_fp8(x[0]->type) &&
-      !(is_native_fp8(d->kernel, x[0]->type->element) && is_native_fp8(d->kernel, x[1]->type->element)))
+  if (is_fp8(x[0]->type) && !(is_native_fp8(d->kernel, x[0]->type->element) &&
+                              is_native_fp8(d->kernel, x[1]->type->element)))
     for (int side = 0; side < 2; side++) x[side] = cast_to(&b, x[side], SCALAR_F16);
   Unit unit = choose_unit(d->kernel, dot, x[0]->type);
   bool sums_halves = unit != UNIT_SCALAR && unit != UNIT_WAVE && wanted == SCALAR_F16 &&

@@ -22,6 +22,10 @@ typedef struct {
   Access access;
 } Delivery;
 
+static inline uint64_t in_block(uint64_t address, unsigned rank) {
+  return (address & low_bits(RANK_SHIFT)) | rank << RANK_SHIFT;
+}
+
 // Returns how many blocks a lane's copy goes to.
 int sim_plan_deliveries(Warp *w, unsigned lane, Delivery deliveries[MAX_CLUSTER_BLOCKS]);
 void sim_finish_delivery(Warp *w, const Delivery *delivery, uint32_t bytes);

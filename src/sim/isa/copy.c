@@ -83,10 +83,6 @@ static bool decode_groups(Decoder *d, bool is_bulk) {
   return true;
 }
 
-static uint64_t in_block(uint64_t address, unsigned rank) {
-  return (address & low_bits(RANK_SHIFT)) | rank << RANK_SHIFT;
-}
-
 static unsigned rank_of(const Warp *w, uint64_t address, Space space) {
   return space == SPACE_SHARED ? (unsigned)w->block->rank : (uint32_t)address >> RANK_SHIFT;
 }

@@ -294,7 +294,8 @@ static int first_steering_source(Arithmetic op) {
 static Exact exact_form(const Instruction *in) {
   static const Exact forms[DO_PRMT + 1] = {
       [DO_ADD] = EXACT_ADD, [DO_SUB] = EXACT_SUB, [DO_MUL] = EXACT_MUL,
-      [DO_MAD] = EXACT_MAD, [DO_SHL] = EXACT_SHL, [DO_OR] = EXACT_OR, [DO_XOR] = EXACT_XOR, [DO_MIN] = EXACT_MIN, [DO_MAX] = EXACT_MAX};
+      [DO_MAD] = EXACT_MAD, [DO_SHL] = EXACT_SHL, [DO_OR] = EXACT_OR,
+      [DO_XOR] = EXACT_XOR, [DO_MIN] = EXACT_MIN, [DO_MAX] = EXACT_MAX};
   if ((in->mode == DO_MIN || in->mode == DO_MAX) && !is_signed(in->type)) return EXACT_NONE;
   bool is_offset = bits_of(in->type) == 64 || in->type == PTX_S32 || in->type == PTX_B32;
   return is_offset && !(in->flags & ~WIDENS) ? forms[in->mode] : EXACT_NONE;

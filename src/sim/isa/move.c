@@ -42,6 +42,14 @@ VECTORIZED static void run_unpack(Warp *w, const Instruction *in) {
                       whole->lane[i] >> part * bits & (uint32_t)low_bits(bits));
 }
 
+static void run_copy_halves(Warp *w, const Instruction *in) {
+  EACH_LANE (lane, w->lanes) {
+    uint64_t high = read_lane(w, in->operands[3], lane);
+    write_lane(w, in->operands[0], lane, read_lane(w, in->operands[2], lane));
+    write_lane(w, in->operands[1], lane, high);
+  }
+}
+
 // Time is a count of steps, so that a launch gives the same result every time.
 static void run_clock(Warp *w, const Instruction *in) {
   uint64_t ticks = ++w->cluster->steps * TICKS_PER_STEP;
@@ -71,6 +79,12 @@ static void decode_mov(Decoder *d) {
   Instruction *in = d->in;
   in->type = sim_take_type(d);
   const Term *to = sim_take_term(d), *from = sim_take_term(d);
+  if (in->type == PTX_B128) {
+    sim_add_halves(d, to, true);
+    sim_add_halves(d, from, false);
+    in->run = run_copy_halves;
+    return;
+  }
   int results = sim_add_results(d, to, part_type(d, part_count(to)), FIT_EXACT);
   if ((in->mode = clock_shift(from->name)) >= 0) {
     in->run = run_clock;

@@ -8,11 +8,12 @@
 #include "sim/run/machine.h"
 
 static const Opcode *const families[] = {
-    sim_arithmetic_opcodes,  sim_compare_opcodes,  sim_convert_opcodes, sim_move_opcodes,
-    sim_warp_opcodes,        sim_memory_opcodes,   sim_atomic_opcodes,  sim_control_opcodes,
-    sim_barrier_opcodes,     sim_mbarrier_opcodes, sim_copy_opcodes,    sim_tensor_map_opcodes,
-    sim_matrix_move_opcodes, sim_mma_opcodes,      sim_wgmma_opcodes,   sim_tcgen05_opcodes,
-    sim_wave_opcodes,
+    sim_arithmetic_opcodes, sim_compare_opcodes,     sim_convert_opcodes,
+    sim_move_opcodes,       sim_warp_opcodes,        sim_memory_opcodes,
+    sim_atomic_opcodes,     sim_control_opcodes,     sim_barrier_opcodes,
+    sim_mbarrier_opcodes,   sim_copy_opcodes,        sim_launch_control_opcodes,
+    sim_tensor_map_opcodes, sim_matrix_move_opcodes, sim_mma_opcodes,
+    sim_wgmma_opcodes,      sim_tcgen05_opcodes,     sim_wave_opcodes,
 };
 
 void sim_unsupported(Decoder *d) { fail(d->ctx, NULL, "%s", d->in->opcode); }
@@ -215,6 +216,20 @@ int sim_add_sources(Decoder *d, const Term *term, PtxType type, Fit fit) {
   const Term *items = term->kind == TERM_VECTOR ? term->items : term;
   for (int i = 0; i < count; i++) sim_add_operand(d, operand_of(d, &items[i], type, fit));
   return count;
+}
+
+void sim_add_halves(Decoder *d, const Term *term, bool is_result) {
+  if (term->kind == TERM_VECTOR) {
+    sim_require(d,
+                (is_result ? sim_add_results : sim_add_sources)(d, term, PTX_B64, FIT_EXACT) == 2);
+    return;
+  }
+  int index;
+  const PtxSymbol *symbol = sim_find_symbol(d->statement->scope, term->name, &index);
+  sim_require(d, symbol && symbol->kind == SYMBOL_REGISTER && symbol->type == PTX_B128);
+  for (int half = 0; half < 2; half++)
+    sim_add_operand(d, (Operand){FIRST_FREE_ROW + symbol->first + 2 * index + half, 64, false});
+  d->in->result_count += 2 * is_result;
 }
 
 void sim_result(Decoder *d, PtxType type) {

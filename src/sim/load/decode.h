@@ -32,8 +32,8 @@ typedef struct {
 extern const Opcode sim_arithmetic_opcodes[], sim_compare_opcodes[], sim_convert_opcodes[],
     sim_move_opcodes[], sim_warp_opcodes[], sim_memory_opcodes[], sim_atomic_opcodes[],
     sim_control_opcodes[], sim_barrier_opcodes[], sim_mbarrier_opcodes[], sim_copy_opcodes[],
-    sim_tensor_map_opcodes[], sim_matrix_move_opcodes[], sim_mma_opcodes[], sim_wgmma_opcodes[],
-    sim_tcgen05_opcodes[], sim_wave_opcodes[];
+    sim_launch_control_opcodes[], sim_tensor_map_opcodes[], sim_matrix_move_opcodes[],
+    sim_mma_opcodes[], sim_wgmma_opcodes[], sim_tcgen05_opcodes[], sim_wave_opcodes[];
 
 _Noreturn void sim_unsupported(Decoder *d);
 void sim_require(Decoder *d, bool is_supported);
@@ -66,6 +66,8 @@ int sim_add_results(Decoder *d, const Term *term, PtxType type, Fit fit);
 int sim_add_sources(Decoder *d, const Term *term, PtxType type, Fit fit);
 
 // These take the next term.
+// 128 bits, as two operands of 64.
+void sim_add_halves(Decoder *d, const Term *term, bool is_result);
 void sim_result(Decoder *d, PtxType type);
 void sim_source(Decoder *d, PtxType type);
 // `d|p`, where a missing predicate is thrown away.

@@ -239,7 +239,7 @@ static PtxSymbol *declare_register(Parser *p, const Declaration *d, Word name) {
   if (accept(p, "<")) count = expect_count(p), expect(p, ">");
   if (count + symbol->first >= MAX_REGISTERS) expected(p, "fewer registers");
   symbol->count = (int)count;
-  p->syntax->register_count += max_int(symbol->count, 1);
+  p->syntax->register_count += max_int(symbol->count, 1) * (d->type == PTX_B128 ? 2 : 1);
   return symbol;
 }
 

@@ -215,15 +215,20 @@ static const char *conversion_text(Context *ctx, Mode mode) {
 static Pattern fp8_pattern(Mode mode) {
   const char *name = mode.scalar == SCALAR_F8E4B8 || mode.source == SCALAR_F8E4B8 ? "fp8" : "bf8";
   if (!mode.paired)
-    return (Pattern){.text = "#a = zext i8 #1 to i32\n#r = call float @llvm.amdgcn.cvt.f32.#w(i32 #a, i32 0)\n"
-                             "#0 = bitcast float #r to i32", .word = name};
-  return (Pattern){.text = "#x = bitcast i32 #1 to float\n#y = bitcast i32 #2 to float\n"
-                           "#r = call i32 @llvm.amdgcn.cvt.pk.#w.f32(float #x, float #y, i32 0, i1 false)\n"
-                           "#0 = trunc i32 #r to i16", .word = name};
+    return (Pattern){
+        .text = "#a = zext i8 #1 to i32\n#r = call float @llvm.amdgcn.cvt.f32.#w(i32 #a, i32 0)\n"
+                "#0 = bitcast float #r to i32",
+        .word = name};
+  return (Pattern){
+      .text = "#x = bitcast i32 #1 to float\n#y = bitcast i32 #2 to float\n"
+              "#r = call i32 @llvm.amdgcn.cvt.pk.#w.f32(float #x, float #y, i32 0, i1 false)\n"
+              "#0 = trunc i32 #r to i16",
+      .word = name};
 }
 
 static void print_conversion(LlvmPrinter *p, const Instr *instr) {
-  if (scalar_bits((Scalar)instr->mode.source) == 8 || scalar_bits((Scalar)instr->mode.scalar) == 8) {
+  if (scalar_bits((Scalar)instr->mode.source) == 8 ||
+      scalar_bits((Scalar)instr->mode.scalar) == 8) {
     write_pattern(p, instr, fp8_pattern(instr->mode));
     return;
   }

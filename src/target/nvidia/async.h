@@ -14,7 +14,7 @@ Term *elect_lane(Lowering *l); // holds in one lane of each warp
 void sync_warp(Lowering *l);
 LowerOp ptx_lower_barrier, ptx_lower_proxy_fence;
 LowerOp ptx_lower_mbarrier_init, ptx_lower_mbarrier_invalidate, ptx_lower_mbarrier_expect;
-LowerOp ptx_lower_mbarrier_arrive, ptx_lower_mbarrier_wait;
+LowerOp ptx_lower_mbarrier_arrive, ptx_lower_mbarrier_wait, ptx_lower_try_cancel;
 
 // copy.c
 LowerOp ptx_lower_copy_async, ptx_lower_copy_commit, ptx_lower_copy_wait, ptx_lower_copy_arrive;

@@ -149,3 +149,13 @@ void ptx_lower_mbarrier_wait(Lowering *l, const Node *node) {
   branch->uniform = true;
   end_if(t, branch, NULL);
 }
+
+void ptx_lower_try_cancel(Lowering *l, const Node *node) {
+  uint32_t others = (uint32_t)l->kernel->record.cluster_blocks - 1;
+  const char *text = format_string(l->ctx,
+                                   "clusterlaunchcontrol.try_cancel.async.shared::cta"
+                                   ".mbarrier::complete_tx::bytes%s.b128 $[0], $[1]",
+                                   others ? ".multicast::cluster::all" : "");
+  ptx_effect(l, leader_predicate(l, others ? leads_blocks(l, others) : NULL), text,
+             TERMS(term_of(l, operand(node, 0)), term_of(l, operand(node, 1))));
+}

@@ -27,6 +27,7 @@ static LowerOp *const lowerings[OP_COUNT] = {
     [OP_GROUP_MMA] = ptx_lower_group_mma,
     [OP_GROUP_WAIT] = ptx_lower_group_wait,
     [OP_TURN] = ptx_lower_turn,
+    [OP_TRY_CANCEL] = ptx_lower_try_cancel,
     [OP_TENSOR_RESERVE] = ptx_lower_tensor_reserve,
     [OP_TENSOR_RELEASE] = ptx_lower_tensor_release,
     [OP_TENSOR_LOAD] = ptx_lower_tensor_load,
