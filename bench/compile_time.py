@@ -1,4 +1,4 @@
-"""Kiln beside Triton at compiling: time from source to PTX, peak memory, and time to import.
+"""Kiln beside Triton at compiling: time from source to PTX, and peak memory.
 
     python bench/compile_time.py [WORD...]
 
@@ -37,20 +37,20 @@ def milliseconds_to_ptx(name, runs):
 
 
 def run(command, **env):
-    """Returns the output, the CPU time in milliseconds and the peak memory in MB."""
+    """Returns the output and the peak memory in MB."""
     with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed")
-    return output, (usage.ru_utime + usage.ru_stime) * 1e3, usage.ru_maxrss / 1024
+    return output, usage.ru_maxrss / 1024
 
 
 def measure_side(side, names):
     with tempfile.TemporaryDirectory() as cache:
         command = [*SIDES[side], __file__, "--as", side, *names]
-        output, _, peak = run(command, TRITON_CACHE_DIR=cache, TRITON_ALWAYS_COMPILE="1")
+        output, peak = run(command, TRITON_CACHE_DIR=cache, TRITON_ALWAYS_COMPILE="1")
     return json.loads(output), peak
 
 
@@ -66,13 +66,6 @@ def command_peak(name):
     return int(run([*timed, "-o", os.devnull])[0]) / 1024
 
 
-def import_time(package):
-    def best(code):
-        return min(run([sys.executable, "-c", code])[1] for _ in range(5))
-
-    return best(f"import {package}, {package}.language") - best("pass")
-
-
 def main(words):
     names = [name for name in KERNELS if not words or any(word in name for word in words)]
     (triton, triton_peak), (kiln, kiln_peak) = (measure_side(side, names) for side in SIDES)
@@ -85,7 +78,6 @@ def main(words):
         f"\ngeometric mean of the ratios: {geometric_mean(triton[n] / kiln[n] for n in names):.0f}"
     )
     print(f"peak of the Python process: Triton {triton_peak:.0f} MB, Kiln {kiln_peak:.0f} MB")
-    print(f"import: Triton {import_time('triton'):.0f} ms, Kiln {import_time('kiln'):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -109,6 +109,21 @@ def test_sums_keep_their_values_through_control_flow(kernel, side, warps):
 
 
 @kiln.jit
+def overtaken(x, out):
+    thin = tl.load(x + tl.arange(0, 128)[:, None] * 128 + tl.arange(0, 16)[None, :])
+    first, second = tl.dot(thin, thin.T), product(x, 0, None, 128)
+    tl.store(square(out, 0, 128), first)  # converts its layout in shared memory
+    tl.store(square(out, 1, 128), second)
+
+
+def test_a_product_keeps_its_operands_while_an_earlier_one_is_stored():
+    x = np.random.default_rng(0).integers(-2, 3, (2, 128, 128)).astype(np.float16)
+    out = np.zeros((2, 128, 128), np.float32)
+    overtaken[(1,)](x, out, num_warps=8)
+    np.testing.assert_array_equal(out, [x[0, :, :16] @ x[0, :, :16].T, x[0] @ x[1]])
+
+
+@kiln.jit
 def rescaled(x, out, factor):
     total = product(x, 0, None, 64)
     tl.store(square(out, 0, 64), (total * factor + 0.3) * total)

@@ -26,6 +26,11 @@ def whole_numbers(value, dtype):
     return Value(f"tl.cast({small(value, 'float32')}, tl.{dtype})", value.shape, dtype)
 
 
+def unfusable(product):
+    """A sum that took the product as it is could become its accumulator, and round otherwise."""
+    return f"-{product}"
+
+
 @rule(3)
 def product_of_tiles(p):
     dtype, total = any_types(p)
@@ -42,7 +47,8 @@ def product_of_tiles(p):
     elif dtype == "float16" and p.chance(0.2):
         total, options = dtype, ", out_dtype=tl.float16"
     start = f", {small(whole_operand(p, shape, total), total)}" if p.chance(0.4) else ""
-    p.define(f"tl.dot({whole_numbers(a, dtype)}, {b}{start}{options})", shape, total)
+    product = f"tl.dot({whole_numbers(a, dtype)}, {b}{start}{options})"
+    p.define(product if start else unfusable(product), shape, total)
 
 
 class Matrix:
@@ -304,7 +310,8 @@ def scaled_product(p):
         scales = f"tl.load({p.argument(Buffer('uint8'))} + {dense_offsets((outer, k // 32))})"
         operands.append(f"{values}, ({scales} & 1) + 127, '{kind}'")
     start = f", {small(whole_operand(p, (m, n), 'float32'), 'float32')}" if p.chance(0.4) else ""
-    p.define(f"tl.dot_scaled({', '.join(operands)}{start})", (m, n), "float32")
+    product = f"tl.dot_scaled({', '.join(operands)}{start})"
+    p.define(product if start else unfusable(product), (m, n), "float32")
 
 
 LOOPS = [product_loop, persistent_product, chained_products, products_of_transposes]

@@ -229,8 +229,10 @@ static void await_products(const Homes *h, Node *before, Progress *p, int64_t ma
   Builder b = builder_before(h->kernel, before);
   Value *awaited = build_binary(&b, OP_SUB, p->commits, build_i32(&b, 1 + lags));
   Value *phase = build_binary(&b, OP_SHR, awaited, build_i32(&b, ring_bits));
+  // Products that stay get their commit later, but it stands right after them: before this wait.
+  bool is_last = !lags && !p->products.count;
   build_node(&b, OP_MBARRIER_WAIT, OPERANDS(mbarrier_for(h, &b, awaited), NULL, phase))
-      ->attributes.flags = lags ? flags : FLAG_COMPLETE;
+      ->attributes.flags = is_last ? FLAG_COMPLETE : flags;
 }
 
 static void end_wait(const Homes *h, Node *wait, Progress *p) {
