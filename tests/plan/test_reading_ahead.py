@@ -194,3 +194,18 @@ def test_descriptors_are_read_ahead_where_no_producer_could_follow(stages, targe
     np.testing.assert_array_equal(
         out, np.where(np.arange(256) < np.repeat([0, 32, 224], 128)[:, None], a, 0) @ b
     )
+
+
+def test_a_small_load_after_a_loop_does_not_hold_up_one_before_it():
+    @kiln.jit
+    def biased(a, b, bias, out, steps):
+        left, acc = a.load([0, 0]), tl.zeros((64, 64), tl.float32)
+        for k in range(steps):
+            acc = tl.dot(left, b.load([64 * k, 0]), acc)
+        out.store([0, 0], acc + bias.load([0])[None, :])
+
+    a, b = (rng.integers(-2, 3, (rows, 64)).astype(np.float16) for rows in (64, 64 * 12))
+    bias, out = rng.random(64, np.float32).round(), np.zeros((64, 64), np.float32)
+    descriptors = [TensorDescriptor.from_tensor(x, x[:64].shape) for x in (a, b, bias, out)]
+    assert is_pipelined(biased[(1,)](*descriptors, 12))
+    np.testing.assert_array_equal(out, a @ b.reshape(12, 64, 64).sum(0) + bias)

@@ -37,6 +37,17 @@ static int count_thread_copies(const Kernel *kernel, const Streams *streams) {
   return count;
 }
 
+// A channel is filled at its last copy. Copies nested before that one may hold the producer up
+// until the consumer has read them, which it cannot while it waits for the channel's first.
+static bool has_copies_between(const Stream *first, const Stream *last) {
+  for (const Node *node = first->copy; node != last->copy;
+       node = next_nested(node, first->copy->parent))
+    if (node->parent != first->copy->parent &&
+        (node->op == OP_TMA_LOAD || node->op == OP_COPY_ASYNC))
+      return true;
+  return false;
+}
+
 static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach, bool repeats) {
   Streams streams = find_streams(kernel, within,
                                  reach == REACH_THREAD_COPIES ? BY_ENGINE | BY_THREADS : BY_ENGINE);
@@ -44,12 +55,14 @@ static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach,
   s->thread_copies = max_int(s->thread_copies, count_thread_copies(kernel, &streams));
   Node *loop = is_authors_loop(within->owner) ? within->owner : NULL;
   if (!s->loop) s->loop = loop;
-  bool overlaps = loop && can_overlap_trips(kernel, loop, &streams);
+  bool overlaps = loop && !has_copies_between(streams.items, &streams.items[streams.count - 1]) &&
+                  can_overlap_trips(kernel, loop, &streams);
   int first = s->channels.count;
   for (int i = 0; i < streams.count; i++) {
     Stream stream = streams.items[i];
-    bool joins = i && (overlaps || buffer_bytes(stream.buffer->type) <= SMALL_BYTES ||
-                       stream.last_reader == streams.items[i - 1].last_reader);
+    bool joins = i && !has_copies_between(&streams.items[i - 1], &stream) &&
+                 (overlaps || buffer_bytes(stream.buffer->type) <= SMALL_BYTES ||
+                  stream.last_reader == streams.items[i - 1].last_reader);
     if (!joins) PUSH(kernel->ctx, s->channels, (Channel){.overlaps = overlaps});
     PUSH(kernel->ctx, s->channels.items[s->channels.count - 1].streams, stream);
   }
