@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-j", type=int, default=1, help="processes")
     add("-v", action="store_true", help="show the traceback of each function's first failure")
     add("--timeout", type=int, default=60, help="seconds for a case; in the simulator, of the CPU")
-    add("--all", action="store_true", help="include what excluded.txt lists")
+    add("--all", action="store_true", help="include what docs/triton-suite.md excludes")
     add("--log", type=Path, default=Path(tempfile.gettempdir(), "triton_suite.jsonl"))
     add("--resume", action="store_true", help="run only the cases that the log lacks")
     add("--failed", action="store_true", help="run only the cases that failed in the log")

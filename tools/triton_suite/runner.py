@@ -3,6 +3,7 @@
 import ast
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -46,8 +47,8 @@ def _source_for(path: str) -> str:
 
 
 def _excluded() -> tuple[str, ...]:
-    lines = Path(__file__).with_name("excluded.txt").read_text().splitlines()
-    return tuple(line.split()[0] for line in lines if line and not line.startswith("#"))
+    page = (Path(__file__).parents[2] / "docs/triton-suite.md").read_text()
+    return tuple(re.findall(r"^\| `(.+?)`", page.partition("## Excluded")[2], re.MULTILINE))
 
 
 def _outcome_of(item: pytest.Item) -> Outcome:
