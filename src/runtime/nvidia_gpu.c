@@ -103,12 +103,12 @@ static void *address_on_gpu(Device *device, const void *pointer) {
 // Drivers up to CUDA 13.1 may set a bit that makes copies from a tensor under 128 KiB fault.
 // NVIDIA's own libraries clear it.
 static void mend_small_map(const Gpu *gpu, const SimTensorMapArguments *a, uint64_t *map) {
-  static const int element_bytes[] = {
-      [CUDA_MAP_U8] = 1,  [CUDA_MAP_U16] = 2, [CUDA_MAP_U32] = 4, [CUDA_MAP_I32] = 4,
-      [CUDA_MAP_U64] = 8, [CUDA_MAP_I64] = 8, [CUDA_MAP_F16] = 2, [CUDA_MAP_F32] = 4,
-      [CUDA_MAP_F64] = 8, [CUDA_MAP_BF16] = 2};
+  static const int element_bits[] = {
+      [CUDA_MAP_U8] = 8,   [CUDA_MAP_U16] = 16,  [CUDA_MAP_U32] = 32,  [CUDA_MAP_I32] = 32,
+      [CUDA_MAP_U64] = 64, [CUDA_MAP_I64] = 64,  [CUDA_MAP_F16] = 16,  [CUDA_MAP_F32] = 32,
+      [CUDA_MAP_F64] = 64, [CUDA_MAP_BF16] = 16, [CUDA_MAP_TF32] = 32, [CUDA_MAP_GAPPED_U4] = 4};
   if (gpu->device.public.driver_version > 13010) return;
-  double span = (double)a->extents[0] * element_bytes[a->data_type];
+  double span = (double)a->extents[0] * element_bits[a->data_type] / 8;
   for (unsigned i = 1; i < a->rank; i++) span += (double)(a->extents[i] - 1) * a->strides[i - 1];
   if (span < 128 * 1024) map[1] &= ~((uint64_t)1 << 21);
 }

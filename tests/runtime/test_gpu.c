@@ -165,6 +165,23 @@ static void host_memory_is_told_apart_and_faults(void **state) {
   finish(function);
 }
 
+static void only_a_small_tensors_map_is_mended(void **state) {
+  (void)state;
+  const KilnDevice *device = open_device("90", 0);
+  const KilnMapForm form = {.rank = 1, .box = {32}};
+  void *small; // so the driver sets the bit in each map
+  succeeds(kiln_allocate(device, 1024, &small));
+  for (int rounds = 0; rounds < 2; rounds++)
+    for (int is_large = 0; is_large < 2; is_large++) {
+      KilnDescriptor descriptor = {small, 1, {32767 + is_large}, {1}, .rounds_to_tf32 = rounds};
+      uint64_t map[KILN_TENSOR_MAP_BYTES / sizeof(uint64_t)];
+      succeeds(kiln_encode_tensor_map(device, KILN_F32, &form, &descriptor, map));
+      assert_int_equal(map[1] >> 21 & 1, is_large);
+    }
+  kiln_release(device, small);
+  kiln_device_close(device);
+}
+
 int main(void) {
   unsetenv("KILN_DEVICE");
   const struct CMUnitTest tests[] = {
@@ -175,6 +192,7 @@ int main(void) {
       cmocka_unit_test_teardown(missing_and_old_cards_are_refused, nothing_is_left),
       cmocka_unit_test_teardown(the_callers_context_is_kept, nothing_is_left),
       cmocka_unit_test_teardown(loading_and_launching_leave_a_capture_whole, nothing_is_left),
+      cmocka_unit_test_teardown(only_a_small_tensors_map_is_mended, nothing_is_left),
       cmocka_unit_test_teardown(host_memory_is_told_apart_and_faults, nothing_is_left),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
