@@ -3,13 +3,6 @@
 
 #include "eject/writer.h"
 
-static const char *const atomic_names[] = {"",   "add", "min",  "max", "and",
-                                           "or", "xor", "xchg", "cas"};
-
-static const char *source_of(Writer *w, const Node *node, int index) {
-  return phrase_of(w, operand(node, index)).text;
-}
-
 static const char *keyword(Writer *w, const char *name, const char *source) {
   return source ? FORMAT(w, ", %s=%s", name, source) : "";
 }
@@ -49,7 +42,7 @@ static Phrase through_pointers(Writer *w, const Node *node) {
     out.text = FORMAT(w, "gl.store(%s, %s%s%s)", pointer, x[2].text, mask, cache);
   } else if (node->op == OP_COPY_ASYNC) {
     out.text = FORMAT(w, "%s.async_copy_global_to_shared(%s, %s%s%s)", imported(w, IMPORT_COPY),
-                      source_of(w, node, 2), pointer, mask, cache);
+                      operand_source(w, node, 2), pointer, mask, cache);
   } else {
     const char *values = x[3].text ? FORMAT(w, "%s, %s", x[3].text, x[2].text) : x[2].text;
     out.text =
@@ -61,10 +54,6 @@ static Phrase through_pointers(Writer *w, const Node *node) {
 }
 
 // Buffers.
-
-static const char *shape_source(Writer *w, const Type *type) {
-  return list_source(w, type->shape.rank, type->shape.extent);
-}
 
 // Has `plan` ordered all of the buffer's accesses against each other?
 static bool is_ordered_by_plan(const Writer *w, const Value *buffer) {
@@ -135,7 +124,7 @@ static const char *buffer_call(Writer *w, const Node *node) {
   case OP_BUFFER_LOAD:
     return FORMAT(w, "load(%s)", layout_source(w, layout_name_for(w, result(node, 0))));
   case OP_TENSOR_STORE:
-  case OP_BUFFER_STORE: return FORMAT(w, "store(%s)", source_of(w, node, 1));
+  case OP_BUFFER_STORE: return FORMAT(w, "store(%s)", operand_source(w, node, 1));
   case OP_DEALLOCATE: return "_keep_alive()";
   default: return NULL;
   }
@@ -147,19 +136,19 @@ static const char *mbarrier_call(Writer *w, const Node *node) {
   int64_t number = node->attributes.number;
   switch (node->op) {
   case OP_MBARRIER_INIT:
-    return FORMAT(w, "init(%s, count=%" PRId64 ")", source_of(w, node, 0), number);
-  case OP_MBARRIER_INVALIDATE: return FORMAT(w, "invalidate(%s)", source_of(w, node, 0));
+    return FORMAT(w, "init(%s, count=%" PRId64 ")", operand_source(w, node, 0), number);
+  case OP_MBARRIER_INVALIDATE: return FORMAT(w, "invalidate(%s)", operand_source(w, node, 0));
   case OP_MBARRIER_EXPECT:
-    return FORMAT(w, "expect(%s, %" PRId64 "%s)", source_of(w, node, 0), number,
+    return FORMAT(w, "expect(%s, %" PRId64 "%s)", operand_source(w, node, 0), number,
                   condition(w, "pred", operand(node, 1)));
   case OP_MBARRIER_ARRIVE:
-    return FORMAT(w, "arrive(%s%s%s%s)", source_of(w, node, 0),
+    return FORMAT(w, "arrive(%s%s%s%s)", operand_source(w, node, 0),
                   number == 1 ? "" : FORMAT(w, ", count=%" PRId64, number),
                   condition(w, "pred", operand(node, 1)),
                   node->attributes.flags & FLAG_EACH_WARP ? ", each_warp=True" : "");
   case OP_MBARRIER_WAIT:
-    return FORMAT(w, "wait(%s, %s%s%s)", source_of(w, node, 0), number_source(w, operand(node, 2)),
-                  condition(w, "pred", operand(node, 1)),
+    return FORMAT(w, "wait(%s, %s%s%s)", operand_source(w, node, 0),
+                  number_source(w, operand(node, 2)), condition(w, "pred", operand(node, 1)),
                   node->attributes.flags & FLAG_COMPLETE ? ", is_last=True" : "");
   default: return NULL;
   }
@@ -172,19 +161,19 @@ static const char *tma_call(Writer *w, const Node *node) {
   case OP_MAKE_DESCRIPTOR: {
     const Type *type = result(node, 0)->type;
     int rank = type->shape.rank;
-    return FORMAT(w, "make_tensor_descriptor(%s, %s, %s, %s, %s%s)", source_of(w, node, 0),
+    return FORMAT(w, "make_tensor_descriptor(%s, %s, %s, %s, %s%s)", operand_source(w, node, 0),
                   numbers_source(w, node, 1, 1 + rank), numbers_source(w, node, 1 + rank, count),
                   shape_source(w, type), shared_layout_source(w, node, type),
                   a->flags & FLAG_PADS_NAN ? ", \"nan\"" : "");
   }
   case OP_TMA_LOAD:
-    return FORMAT(w, "async_copy_global_to_shared(%s, %s, %s, %s%s)", source_of(w, node, 0),
-                  numbers_source(w, node, 4, count), source_of(w, node, 2), source_of(w, node, 1),
-                  condition(w, "pred", operand(node, 3)));
+    return FORMAT(w, "async_copy_global_to_shared(%s, %s, %s, %s%s)", operand_source(w, node, 0),
+                  numbers_source(w, node, 4, count), operand_source(w, node, 2),
+                  operand_source(w, node, 1), condition(w, "pred", operand(node, 3)));
   case OP_TMA_STORE:
     return FORMAT(w, "async_%s%s(%s, %s, %s)", a->mode ? "atomic_" : "copy_shared_to_global",
-                  atomic_names[a->mode], source_of(w, node, 0), numbers_source(w, node, 2, count),
-                  source_of(w, node, 1));
+                  atomic_names[a->mode], operand_source(w, node, 0),
+                  numbers_source(w, node, 2, count), operand_source(w, node, 1));
   case OP_TMA_WAIT:
     return FORMAT(w, "store_wait(%" PRId64 "%s)", a->number,
                   a->flags & FLAG_COMPLETE ? ", read_only=False" : "");
@@ -197,7 +186,7 @@ static const char *copy_call(Writer *w, const Node *node) {
   case OP_COPY_COMMIT: return "commit_group()";
   case OP_COPY_WAIT: return FORMAT(w, "wait_group(%" PRId64 ")", node->attributes.number);
   case OP_COPY_ARRIVE:
-    return FORMAT(w, "mbarrier_arrive(%s%s)", source_of(w, node, 0),
+    return FORMAT(w, "mbarrier_arrive(%s%s)", operand_source(w, node, 0),
                   node->attributes.flags & FLAG_COUNTED ? ", increment_count=False" : "");
   default: return NULL;
   }
@@ -205,7 +194,7 @@ static const char *copy_call(Writer *w, const Node *node) {
 
 static const char *all_operands(Writer *w, const Node *node) {
   Words words = {0};
-  for (int i = 0; i < node->operands.count; i++) PUSH(w->ctx, words, source_of(w, node, i));
+  for (int i = 0; i < node->operands.count; i++) PUSH(w->ctx, words, operand_source(w, node, i));
   return words_source(w, words);
 }
 
@@ -216,8 +205,8 @@ static const char *hopper_call(Writer *w, const Node *node) {
   case OP_TURN: return turns[node->attributes.mode];
   case OP_PROXY_FENCE: return "fence_async_shared()";
   case OP_GROUP_MMA:
-    return FORMAT(w, "warpgroup_mma(%s, %s, %s%s, is_async=True)", source_of(w, node, 0),
-                  source_of(w, node, 1), source_of(w, node, 2),
+    return FORMAT(w, "warpgroup_mma(%s, %s, %s%s, is_async=True)", operand_source(w, node, 0),
+                  operand_source(w, node, 1), operand_source(w, node, 2),
                   condition(w, "use_acc", operand(node, 3)));
   case OP_GROUP_WAIT:
     return FORMAT(w, "warpgroup_mma_wait(%" PRId64 ", deps=[%s])", node->attributes.number,
@@ -232,14 +221,15 @@ static const char *other_call(Writer *w, const Node *node) {
   case OP_ALLOCATE: return allocation(w, node);
   case OP_BARRIER: return "gl.thread_barrier()";
   case OP_ASSERT:
-    return FORMAT(w, "gl.device_assert(%s, %s)", source_of(w, node, 0), string_source(w, a->text));
+    return FORMAT(w, "gl.device_assert(%s, %s)", operand_source(w, node, 0),
+                  string_source(w, a->text));
   case OP_PRINT:
     return FORMAT(w, "gl.device_print(%s%s%s%s)", string_source(w, a->text),
                   node->operands.count ? ", " : "", all_operands(w, node),
                   a->flags & FLAG_HEX ? ", hex=True" : "");
   case OP_AS_DESCRIPTOR:
     return FORMAT(w, "%s._experimental_reinterpret_tensor_descriptor(%s, %s, %s)",
-                  imported(w, IMPORT_TL), source_of(w, node, 0),
+                  imported(w, IMPORT_TL), operand_source(w, node, 0),
                   shape_source(w, result(node, 0)->type), dtype_source(w, result(node, 0)->type));
   default: return NULL;
   }
@@ -260,7 +250,7 @@ Phrase access_phrase(Writer *w, const Node *node) {
   if (call) return (Phrase){call, BINDS_ALL, NULL};
   call = buffer_call(w, node);
   if (call)
-    return (Phrase){FORMAT(w, "%s.%s", source_of(w, node, 0), call), BINDS_ALL,
+    return (Phrase){FORMAT(w, "%s.%s", operand_source(w, node, 0), call), BINDS_ALL,
                     node->op == OP_BUFFER_LOAD ? layout_name_for(w, result(node, 0)) : NULL};
   for (int i = 0; i < COUNT_OF(modules); i++)
     if ((call = modules[i].call(w, node)))

@@ -168,3 +168,7 @@ const LayoutName *phrase_together(Writer *w, int count, Value *const *values, un
   }
   return phrases[leader].layout;
 }
+
+const char *operand_source(Writer *w, const Node *node, int index) {
+  return operand(node, index) ? phrase_of(w, operand(node, index)).text : "None";
+}

@@ -29,10 +29,6 @@ bool is_view(const Kernel *kernel, const Node *node) {
          added_axis(node) >= 0 || is_signature_hint(kernel, node);
 }
 
-static bool is_control_flow(const Node *node) {
-  return node->op == OP_FOR || node->op == OP_WHILE || node->op == OP_IF || node->op == OP_ROLES;
-}
-
 // Positions go in twos, so that a value can outlast its statement and not reach the next.
 static void number_nodes(Writer *w, const Region *body, Nodes *nodes, int *position) {
   for (const Node *node = body->first; node; node = node->next) {
@@ -65,7 +61,7 @@ static void check_flags(Writer *w, const Node *node) {
   unsigned written = FLAG_FLUSH | FLAG_APPROXIMATE | FLAG_KEEPS_NAN | FLAG_NOT_NEGATIVE |
                      FLAG_IMPURE | FLAG_REVERSE | FLAG_PADS_NAN | FLAG_DESCENDS | FLAG_FLATTEN |
                      FLAG_HEX | FLAG_COUNTED | FLAG_EACH_WARP | FLAG_COMPLETE | FLAG_VOLATILE |
-                     FLAG_PLANNED | FLAG_UNDEFINED;
+                     FLAG_PLANNED | FLAG_UNDEFINED | FLAG_NEAR_BASE;
   if (node->attributes.flags & ~written) cannot_eject(w, node, "its flags");
 }
 

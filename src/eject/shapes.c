@@ -23,10 +23,6 @@ const Layout *inferred_layout(Writer *w, const Node *node) {
   return layout_equal(&inferred, to) ? NULL : intern_layout(w->kernel, &inferred);
 }
 
-static const char *shape_source(Writer *w, const Value *value) {
-  return list_source(w, value->type->shape.rank, value->type->shape.extent);
-}
-
 static Phrase made(const char *text) { return (Phrase){text, BINDS_ALL, NULL}; }
 
 static Phrase method(Writer *w, const Node *node, const char *name, const char *arguments) {
@@ -38,8 +34,8 @@ static Phrase reshaped(Writer *w, const Node *node) {
   const Value *out = result(node, 0);
   int axis = added_axis(node);
   if (!is_tile(operand(node, 0)))
-    return converted(w, method(w, node, "reshape", shape_source(w, out)), out);
-  if (axis < 0) return method(w, node, "reshape", shape_source(w, out));
+    return converted(w, method(w, node, "reshape", shape_source(w, out->type)), out);
+  if (axis < 0) return method(w, node, "reshape", shape_source(w, out->type));
   Phrase x = phrase_of(w, operand(node, 0));
   Words subscripts = {0};
   for (int d = 0; d < out->type->shape.rank; d++)
@@ -86,10 +82,6 @@ static Phrase combined(Writer *w, const Node *node) {
   return out;
 }
 
-static const char *operand_source(Writer *w, const Node *node, int index) {
-  return operand(node, index) ? phrase_of(w, operand(node, index)).text : "None";
-}
-
 static Phrase laid_out(Writer *w, const Node *node, const char *call) {
   const LayoutName *name = layout_name_for(w, result(node, 0));
   return (Phrase){FORMAT(w, "%s, %s)", call, layout_source(w, name)), BINDS_ALL, name};
@@ -117,7 +109,8 @@ Phrase shape_phrase(Writer *w, const Node *node) {
   case OP_RESHAPE: return reshaped(w, node);
   case OP_PERMUTE: return method(w, node, "permute", list_source(w, shape->rank, a->list));
   case OP_RESIZE:
-    return made(FORMAT(w, "gl._resize(%s, %s)", operand_source(w, node, 0), shape_source(w, out)));
+    return made(
+        FORMAT(w, "gl._resize(%s, %s)", operand_source(w, node, 0), shape_source(w, out->type)));
   case OP_JOIN:
     return made(
         FORMAT(w, "gl.join(%s, %s)", operand_source(w, node, 0), operand_source(w, node, 1)));

@@ -90,3 +90,7 @@ void put_wrapped(Text *out, int depth, const char *line) {
   if (*line == '#') text_printf(out, "%*s%s\n", INDENT * depth, "", line);
   else put_span(out, depth, line, strchr(line, 0));
 }
+
+const char *shape_source(Writer *w, const Type *type) {
+  return list_source(w, type->shape.rank, type->shape.extent);
+}

@@ -128,6 +128,7 @@ Phrase read_variable(Writer *w, const Value *value);
 // text.c
 
 const char *list_source(Writer *w, int count, const int *numbers);
+const char *shape_source(Writer *w, const Type *type);
 const char *words_source(Writer *w, Words words); // between commas
 const char *string_source(Writer *w, const char *string);
 const char *dtype_source(Writer *w, const Type *type);
@@ -139,6 +140,7 @@ void put_wrapped(Text *out, int depth, const char *line);
 
 // A tensor of exactly the value's type.
 Phrase phrase_of(Writer *w, const Value *value);
+const char *operand_source(Writer *w, const Node *node, int index); // "None" for an absent one
 // For where a number does as well as a scalar of its natural type; and of any type.
 const char *natural_source(Writer *w, const Value *value);
 const char *number_source(Writer *w, const Value *value);

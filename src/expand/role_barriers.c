@@ -15,6 +15,18 @@ static bool has_cluster_barrier(const Region *body) {
   return false;
 }
 
+static bool holds_cluster_barrier(const Node *node) {
+  if (node->op != OP_FOR && node->op != OP_WHILE && node->op != OP_IF) return false;
+  for (int i = 0; i < node->regions.count; i++)
+    if (has_cluster_barrier(region(node, i))) return true;
+  return false;
+}
+
+typedef struct {
+  Kernel *kernel;
+  Value *pair; // of mbarriers
+} Meeting;
+
 // Each function below takes the number of barriers that the role has passed, and returns the new.
 
 static Value *replace_barrier(Kernel *kernel, Node *barrier, Value *pair, Value *passed) {
@@ -31,39 +43,14 @@ static Value *replace_barrier(Kernel *kernel, Node *barrier, Value *pair, Value 
   return build_binary(&b, OP_ADD, passed, one);
 }
 
-static Value *replace_in_region(Kernel *kernel, Region *body, Value *pair, Value *passed);
-
-static Value *replace_in_node(Kernel *kernel, Node *node, Value *pair, Value *passed) {
-  if (is_cluster_barrier(node)) return replace_barrier(kernel, node, pair, passed);
-  bool has_any = false;
-  for (int i = 0; i < node->regions.count; i++) has_any |= has_cluster_barrier(region(node, i));
-  if (!has_any || (node->op != OP_FOR && node->op != OP_WHILE && node->op != OP_IF)) return passed;
-  if (node->op == OP_FOR) {
-    Value *inside = add_loop_state(kernel, node, passed);
-    return set_next_state(inside, replace_in_region(kernel, region(node, 0), pair, inside));
+static Value *replace_in_region(void *data, Region *body, Value *passed) {
+  const Meeting *m = data;
+  EACH_NODE (node, body) {
+    if (is_cluster_barrier(node)) passed = replace_barrier(m->kernel, node, m->pair, passed);
+    else if (holds_cluster_barrier(node))
+      passed = carry_through(m->kernel, node, passed, replace_in_region, data);
   }
-  if (node->op == OP_WHILE) PUSH(kernel->ctx, node->operands, passed);
-  for (int i = 0; i < node->regions.count; i++) {
-    Region *inner = region(node, i);
-    Value *inside = node->op == OP_WHILE ? add_argument(kernel, inner, passed->type) : passed;
-    PUSH(kernel->ctx, inner->last->operands, replace_in_region(kernel, inner, pair, inside));
-  }
-  return add_result(kernel, node, passed->type);
-}
-
-static Value *replace_in_region(Kernel *kernel, Region *body, Value *pair, Value *passed) {
-  EACH_NODE (node, body) passed = replace_in_node(kernel, node, pair, passed);
   return passed;
-}
-
-static Value *build_pair(Builder *b) {
-  const Type *type =
-      buffer_type(b->kernel, SCALAR_I64, &(Shape){2, {2, 1}}, &(SharedLayout){.dims.rank = 1});
-  Value *pair = build_allocate(b, type);
-  for (int i = 0; i < 2; i++)
-    build_node(b, OP_MBARRIER_INIT, OPERANDS(build_slot(b, pair, build_i32(b, i))))
-        ->attributes.number = b->kernel->record.cluster_blocks;
-  return pair;
 }
 
 // The mbarriers are ready in all blocks before the roles start, and stay until all have ended.
@@ -74,19 +61,15 @@ static void serve_roles(Expansion *e, Node *roles) {
   Values pairs = {0};
   for (int i = 0; i < roles->regions.count; i++) {
     if (!has_cluster_barrier(region(roles, i))) continue;
-    PUSH(e->ctx, pairs, build_pair(b));
-    replace_in_region(e->kernel, region(roles, i), pairs.items[pairs.count - 1], build_i32(b, 0));
+    PUSH(e->ctx, pairs, build_barriers(b, 2, e->kernel->record.cluster_blocks));
+    Meeting meeting = {e->kernel, pairs.items[pairs.count - 1]};
+    replace_in_region(&meeting, region(roles, i), build_i32(b, 0));
   }
   if (!pairs.count) return;
   build_cluster_barrier(e);
   b->before = roles->next;
   build_cluster_barrier(e);
-  for (int p = 0; p < pairs.count; p++) {
-    for (int i = 0; i < 2; i++)
-      build_node(b, OP_MBARRIER_INVALIDATE,
-                 OPERANDS(build_slot(b, pairs.items[p], build_i32(b, i))));
-    build_node(b, OP_DEALLOCATE, OPERANDS(pairs.items[p]));
-  }
+  for (int i = 0; i < pairs.count; i++) release_barriers(b, pairs.items[i]);
 }
 
 void expand_role_barriers(Expansion *e) {

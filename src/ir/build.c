@@ -106,6 +106,29 @@ static const Type *line_type(Kernel *kernel, const Type *like, int dim, const Sh
   return with_shape(kernel, i32, shape, &layout);
 }
 
+Value *build_array(Builder *b, const Type *slot, int count) {
+  Shape shape = {.rank = slot->shape.rank + 1, .extent = {count}};
+  for (int d = 0; d < slot->shape.rank; d++) shape.extent[d + 1] = slot->shape.extent[d];
+  return build_allocate(b, buffer_type(b->kernel, slot->element, &shape, slot->shared));
+}
+
+Value *build_barriers(Builder *b, int count, int arrivals) {
+  Shape one = {1, {1}};
+  Dims dims = dims_of(&one);
+  SharedLayout layout = dense_shared_layout(&dims, NULL);
+  Value *barriers = build_array(b, buffer_type(b->kernel, SCALAR_I64, &one, &layout), count);
+  for (int i = 0; i < count; i++)
+    build_node(b, OP_MBARRIER_INIT, OPERANDS(build_slot(b, barriers, build_i32(b, i))))
+        ->attributes.number = arrivals;
+  return barriers;
+}
+
+void release_barriers(Builder *b, Value *barriers) {
+  for (int i = 0; i < barriers->type->shape.extent[0]; i++)
+    build_node(b, OP_MBARRIER_INVALIDATE, OPERANDS(build_slot(b, barriers, build_i32(b, i))));
+  build_node(b, OP_DEALLOCATE, OPERANDS(barriers));
+}
+
 Value *build_coordinate(Builder *b, const Type *like, int dim) {
   Kernel *kernel = b->kernel;
   Shape line = {.rank = 1, .extent = {like->shape.extent[dim]}};
@@ -162,6 +185,21 @@ Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial) {
 Value *set_next_state(const Value *state, Value *next) {
   state->region->last->operands.items[state->index - 1] = next;
   return result(state->region->owner, state->index - 1);
+}
+
+Value *carry_through(Kernel *kernel, Node *node, Value *state, Carrier *carry, void *data) {
+  if (node->op == OP_FOR) {
+    Value *inside = add_loop_state(kernel, node, state);
+    return set_next_state(inside, carry(data, region(node, 0), inside));
+  }
+  if (node->op == OP_WHILE) PUSH(kernel->ctx, node->operands, state);
+  for (int i = 0; i < node->regions.count; i++) {
+    Region *inner = region(node, i);
+    Value *inside = node->op == OP_WHILE ? add_argument(kernel, inner, state->type) : state;
+    Value *after = carry(data, inner, inside);
+    PUSH(kernel->ctx, inner->last->operands, after);
+  }
+  return add_result(kernel, node, state->type);
 }
 
 Value *build_first_trip(Builder *b, const Node *loop) {

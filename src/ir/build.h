@@ -36,6 +36,10 @@ Value *build_select(Builder *b, Value *condition, Value *x, Value *y);
 Value *build_convert(Builder *b, Value *x, const Layout *layout);
 Value *build_allocate(Builder *b, const Type *buffer);
 Value *build_slot(Builder *b, Value *buffer, Value *index);
+Value *build_array(Builder *b, const Type *slot, int count); // a buffer of so many slots
+// An array of mbarriers, ready for use; and its end.
+Value *build_barriers(Builder *b, int count, int arrivals);
+void release_barriers(Builder *b, Value *barriers);
 // Each element's coordinate along `dim`, as i32 in the shape and layout (if any) of `like`.
 Value *build_coordinate(Builder *b, const Type *like, int dim);
 
@@ -57,6 +61,10 @@ Value *build_next_trip(Builder *b, const Node *loop, Value *index);
 Value *add_loop_state(Kernel *kernel, Node *loop, Value *initial);
 // Sets what the next trip gets for such a value, and returns the loop's result for it.
 Value *set_next_state(const Value *state, Value *next);
+// Takes a value as it is at a region's start, and returns it as it is at the end.
+typedef Value *Carrier(void *data, Region *within, Value *state);
+// Carries a value through the regions of a FOR, WHILE or IF, and returns it as it is afterwards.
+Value *carry_through(Kernel *kernel, Node *node, Value *state, Carrier *carry, void *data);
 
 // What each value of the original is in a copy. A zeroed one maps every value to itself.
 typedef struct {

@@ -44,16 +44,32 @@ Region *defining_region(const Value *value) {
   return value->node ? value->node->parent : value->region;
 }
 
+const char *const atomic_names[] = {"", "add", "min", "max", "and", "or", "xor", "xchg", "cas"};
+
 bool is_inside(const Region *inner, const Node *owner) {
   for (; inner && inner->owner; inner = inner->owner->parent)
     if (inner->owner == owner) return true;
   return false;
 }
 
+bool encloses(const Region *outer, const Region *inner) {
+  while (inner != outer && inner->owner) inner = inner->owner->parent;
+  return inner == outer;
+}
+
+Node *ancestor_in(const Region *within, Node *node) {
+  while (node && node->parent != within) node = node->parent->owner;
+  return node;
+}
+
 int warps_at(const Kernel *kernel, const Region *where) {
   for (; where->owner; where = where->owner->parent)
     if (where->warps) return where->warps;
   return kernel->options.warps;
+}
+
+bool is_control_flow(const Node *node) {
+  return node->op == OP_FOR || node->op == OP_WHILE || node->op == OP_IF || node->op == OP_ROLES;
 }
 
 bool has_own_effects(const Node *node) {

@@ -174,7 +174,11 @@ static inline bool made_by(const Value *v, Op op) { return v && v->node && v->no
 Node *next_nested(const Node *node, const Region *within);
 Region *defining_region(const Value *value);
 bool is_inside(const Region *inner, const Node *owner);
+bool encloses(const Region *outer, const Region *inner); // a region encloses itself
+// The node, or the one around it, that stands directly in the region; NULL if none does.
+Node *ancestor_in(const Region *within, Node *node);
 int warps_at(const Kernel *kernel, const Region *where); // of the enclosing role
+bool is_control_flow(const Node *node);                  // a loop, a branch or roles
 // Does it write memory or order something? The second also looks into its regions.
 bool has_own_effects(const Node *node);
 bool has_effects(const Node *node);

@@ -228,13 +228,13 @@ typedef enum {
   FLAG_COMPLETE = 1 << 12,
   FLAG_VOLATILE = 1 << 13,
   FLAG_PLANNED = 1 << 14,      // made by `plan`, which has ordered it against the rest of its ring
-  FLAG_NOT_NEGATIVE = 1 << 30, // `plan` has made sure of a DIV or REM's dividend
-  FLAG_UNDEFINED = 1 << 29,    // a CONST whose value nothing reads
-  FLAG_EXCLUSIVE = 1 << 20, // a scan within a warp leaves each element out; the first is undefined
-  FLAG_TRIVIAL = 1 << 21,   // it is an error for a conversion to move data between threads
-  FLAG_RELAXED = 1 << 22,   // a cluster barrier that orders no accesses
-  FLAG_PAIRED = 1 << 26,
-  FLAG_NEAR_BASE = 1 << 29, // a load or store is less than 2 GiB above its scalar pointer
+  FLAG_NOT_NEGATIVE = 1 << 15, // `plan` has made sure of a DIV or REM's dividend
+  FLAG_UNDEFINED = 1 << 16,    // a CONST whose value nothing reads
+  FLAG_EXCLUSIVE = 1 << 17, // a scan within a warp leaves each element out; the first is undefined
+  FLAG_TRIVIAL = 1 << 18,   // it is an error for a conversion to move data between threads
+  FLAG_RELAXED = 1 << 19,   // a cluster barrier that orders no accesses
+  FLAG_PAIRED = 1 << 20,
+  FLAG_NEAR_BASE = 1 << 21, // a load or store is less than 2 GiB above its scalar pointer
 } Flag;
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;
@@ -254,6 +254,8 @@ typedef enum {
   ATOMIC_EXCHANGE,
   ATOMIC_COMPARE_EXCHANGE,
 } Atomic;
+
+extern const char *const atomic_names[];
 
 typedef enum { CACHE_DEFAULT, CACHE_CA, CACHE_CG, CACHE_CS, CACHE_CV, CACHE_WB, CACHE_WT } Cache;
 typedef enum { EVICT_NORMAL, EVICT_FIRST, EVICT_LAST } Eviction;

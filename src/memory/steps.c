@@ -144,10 +144,6 @@ static bool is_marker(Op op) {
          op == OP_ROLES;
 }
 
-static bool is_control_flow(Op op) {
-  return op == OP_FOR || op == OP_WHILE || op == OP_IF || op == OP_ROLES;
-}
-
 static Steps steps_in(Kernel *kernel, const Region *within) {
   Steps steps = {0};
   for (Node *node = within->first; node; node = node->next) {
@@ -156,7 +152,7 @@ static Steps steps_in(Kernel *kernel, const Region *within) {
     for (int i = 0; i < node->regions.count; i++) {
       PUSH(kernel->ctx, step.regions, steps_in(kernel, region(node, i)));
       matters |= step.regions.items[i].count > 0;
-      if (step.regions.items[i].count && !is_control_flow(node->op))
+      if (step.regions.items[i].count && !is_control_flow(node))
         fail(kernel->ctx, step.regions.items[i].items[0]->node->at,
              "a function of single elements cannot use shared memory, barriers or copies");
     }

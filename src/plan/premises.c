@@ -177,3 +177,8 @@ void assume_multiple(Premises *premises, int parameter, int unit) {
 bool premises_are_full(const Premises *premises) {
   return premises->kernel->record.premises.count > MAX_FORMULA_TERMS;
 }
+
+void retract_premises(Premises *premises, int terms) {
+  premises->kernel->record.premises.count = terms;
+  premises->terms = (Map){0};
+}

@@ -26,6 +26,8 @@ void assume_within(Premises *premises, const Value *value, Interval limits);
 void assume_multiple(Premises *premises, int parameter, int unit);
 // Are there more terms than a launcher takes?
 bool premises_are_full(const Premises *premises);
+// Takes back all that was assumed since the kernel had so many terms.
+void retract_premises(Premises *premises, int terms);
 
 // For a scalar that a FOR advances by the same amount on each trip: that amount. Else NULL.
 const Value *advance_per_trip(const Value *state);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/code.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/files.h"

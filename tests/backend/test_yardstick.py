@@ -173,15 +173,19 @@ WORKLOADS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "target"), list(spread_over_targets(WORKLOADS)), indirect=["target"]
-)
-def test_workload(name, target):
+def check_workload(name, target):
     run = Run(target)
-    take_kernels(K)
     out, want = WORKLOADS[name](run)
     got = run.get(out)
     limit = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}[got.dtype.name]
     assert np.abs(got.astype(np.float64) - want).max() <= limit * np.abs(want).max()
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), list(spread_over_targets(WORKLOADS)), indirect=["target"]
+)
+def test_workload(name, target):
+    take_kernels(K)
+    check_workload(name, target)
     (kernel,) = take_kernels(K)
     assert assemble(kernel) == 0 or target not in ("gpu", "sm_90")

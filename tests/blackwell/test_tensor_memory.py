@@ -20,6 +20,7 @@ from kiln.experimental.gluon.language.nvidia.blackwell import (
 )
 from kiln.experimental.gluon.language.nvidia.blackwell.float2 import Float2Tensor
 from kiln.experimental.gluon.nvidia.blackwell import TensorDescriptor
+from language.snippets import aligned  # a padded descriptor needs 32 bytes
 
 FP8 = ml_dtypes.float8_e4m3fn
 E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
@@ -62,14 +63,6 @@ def fetch(*descriptors, two_ctas: gl.constexpr = False):
         tma.async_load(source, [0, 0], landed, buffers[i], multicast=True)
     mbarrier.wait(landed, 0)
     return buffers
-
-
-def aligned(array):
-    """A padded descriptor needs 32 bytes, and NumPy promises 16."""
-    room = np.zeros(array.nbytes + 32, np.uint8)
-    moved = room[-room.ctypes.data % 32 :][: array.nbytes].view(array.dtype).reshape(array.shape)
-    moved[:] = array
-    return moved
 
 
 def describe(array, block=None, **options):

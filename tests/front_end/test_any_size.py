@@ -13,11 +13,7 @@ from kiln.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 from kiln.experimental.gluon.nvidia.hopper import TensorDescriptor
 from language.snippets import aligned, check
 
-
-@pytest.fixture(autouse=True)
-def strict_hopper(monkeypatch):
-    monkeypatch.setenv("KILN_TARGET", "sm_90")
-    monkeypatch.setenv("KILN_CHECK", "strict")
+pytestmark = pytest.mark.usefixtures("strict_hopper")
 
 
 def matrices(m, n, k):

@@ -12,11 +12,7 @@ ROW = gl.constexpr(gl.BlockedLayout([1], [32], [4], [0]))
 MMA = gl.constexpr(gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 64, 16]))
 SHARED = gl.constexpr(gl.NVMMASharedLayout(128, 16))
 
-
-@pytest.fixture(autouse=True)
-def on_hopper(monkeypatch):
-    monkeypatch.setenv("KILN_TARGET", "sm_90")
-    monkeypatch.setenv("KILN_CHECK", "strict")
+pytestmark = pytest.mark.usefixtures("strict_hopper")
 
 
 @gluon.jit

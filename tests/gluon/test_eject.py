@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from backend import test_cases as cases
 from backend import test_yardstick as yardstick
-from backend.conftest import target  # noqa: F401
 from backend.targets import Memory
 
 # What a kernel's speed hangs on. The rest may differ a little, as expressions fold differently.
@@ -60,29 +59,21 @@ WORKLOADS = [(name, chip) for name in yardstick.WORKLOADS for chip in ("gpu", "s
 @pytest.mark.parametrize(
     ("name", "target"), WORKLOADS + [(name, "sm_80") for name in ON_AMPERE], indirect=["target"]
 )
-def test_workload(name, target, ejected):  # noqa: F811
-    check_workload(name, target)
+def test_workload(name, target, ejected):
+    yardstick.check_workload(name, target)
     assert_same_code(ejected)
 
 
 @pytest.mark.parametrize("name", ["matmul_pointers_ragged", "attention_d64"])
 @pytest.mark.parametrize("target", ["sm_100", "gfx942"], indirect=True)
-def test_workload_with_other_matrix_units(name, target, ejected):  # noqa: F811
-    check_workload(name, target)
+def test_workload_with_other_matrix_units(name, target, ejected):
+    yardstick.check_workload(name, target)
     assert ejected
-
-
-def check_workload(name, target):  # noqa: F811
-    run = yardstick.Run(target)
-    out, want = yardstick.WORKLOADS[name](run)
-    got = run.get(out)
-    limit = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}[got.dtype.name]
-    assert np.abs(got.astype(np.float64) - want).max() <= limit * np.abs(want).max()
 
 
 @pytest.mark.parametrize("name", [name for name in cases.CASES if not name.startswith("gluon")])
 @pytest.mark.parametrize("target", ["sm_90"], indirect=True)
-def test_hard_case(name, target, ejected):  # noqa: F811
+def test_hard_case(name, target, ejected):
     __import__(f"backend.cases.{name}", fromlist=["check"]).check(Memory(target))
     assert ejected
 

@@ -11,11 +11,7 @@ from kiln.tools.tensor_descriptor import TensorDescriptor
 
 rng = np.random.default_rng(11)
 
-
-@pytest.fixture(autouse=True)
-def strict_hopper(monkeypatch):
-    monkeypatch.setenv("KILN_CHECK", "strict")
-    monkeypatch.setenv("KILN_TARGET", "sm_90")
+pytestmark = pytest.mark.usefixtures("strict_hopper")
 
 
 def says(kernel, words):

@@ -9,9 +9,7 @@ rng = np.random.default_rng(3)
 
 
 @pytest.fixture(autouse=True)
-def small_hopper(monkeypatch):
-    monkeypatch.setenv("KILN_CHECK", "strict")
-    monkeypatch.setenv("KILN_TARGET", "sm_90")
+def small_hopper(monkeypatch, strict_hopper):
     monkeypatch.setenv("KILN_MULTIPROCESSORS", "3")
 
 

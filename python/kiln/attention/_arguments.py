@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import gcd
 from typing import Any, NamedTuple
 
+from .. import cdiv
 from ..tools.ragged_tma import _matrix_descriptor
 from ._arrays import Array, View, strides_of
 from ._checks import MAX_TOKENS, Sizes
@@ -95,7 +96,7 @@ def schedule_of(
     pack: int = 1,
 ) -> Schedule:
     """For tiles of so many rows, with `pack` rows to a token. Few of its programs are idle."""
-    tiles, slots = -(-longest * pack // rows), sequences.capacity * pack // rows + batch
+    tiles, slots = cdiv(longest * pack, rows), sequences.capacity * pack // rows + batch
     if sequences.starts is None or sequences.lengths is not None or batch * tiles <= slots:
         return Schedule(batch, heads, tiles, section)
     return Schedule(batch, heads, slots, section, (batch - 1).bit_length())

@@ -79,7 +79,7 @@ def _plan_backward(plan: Plan, *values: Any) -> tuple[StandIn, StandIn, StandIn]
     head_stride = (outer * tokens // form.queries + sizes.batch + 1) * form.queries
     shifts, deltas = (plan.empty([max(heads, 1) * head_stride], "fp32") for _ in range(2))
     statistics = Statistics(shifts, deltas, tokens if p.cu_seqlens_q is None else 0, head_stride)
-    is_atomic = not p.deterministic and adds_atomically(chip, max(columns, value_columns))
+    is_atomic = not p.deterministic and adds_atomically(max(columns, value_columns))
     sums = plan.empty(p.q.shape, "fp32") if is_atomic else None
     plain_sums = None if sums is None else operand(view_of(sums))
     own, seen, rules = query_lengths(p, sizes), key_lengths(p, sizes), rules_of(p, sizes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple, NoReturn
 
+from .. import cdiv
 from ._arrays import (
     Array,
     View,
@@ -317,5 +318,5 @@ def check_contents(p: Problem, sizes: Sizes, appended: int) -> None:
             _check_within(check, "cache_leftpad", [padding], 0, length - appended)
     if sizes.page_size and p.v_block_table is None:
         for row, length in zip(table, lengths):
-            used = row[: -(-length // sizes.page_size)].tolist()
+            used = row[: cdiv(length, sizes.page_size)].tolist()
             _check_within(check, "block_table", used, 0, outer - 1)

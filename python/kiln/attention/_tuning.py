@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from math import ceil
 from typing import Any, NamedTuple
 
+from .. import cdiv, next_power_of_2
 from ..runtime.driver import driver
 from ._arguments import Rules, Schedule
 from ._checks import MAX_SPLITS
@@ -52,31 +53,27 @@ def _describe(active: Any, device: int, settings: object) -> Chip:
 
 def padded(width: int) -> int:
     """A head's size on chip."""
-    return -(-width // 32) * 32
-
-
-def _in_memory(columns: int) -> int:
-    return 1 << (columns - 1).bit_length()
+    return cdiv(width, 32) * 32
 
 
 @cache
 def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: int) -> Tiling:
-    key_bytes = sum(map(_in_memory, parts)) * size
-    row_bytes = key_bytes + (values and _in_memory(values) * size)
+    key_bytes = sum(map(next_power_of_2, parts)) * size
+    row_bytes = key_bytes + next_power_of_2(values) * size
     if len(parts) > 1:
         queries, keys, warps = (min(rows, 32), 64, 4) if chip.has_warpgroups else (16, 64, 8)
     elif chip.has_large_products and rows > 32:
         queries, keys, warps = rows, 64 if values > 128 and size > 1 else 128, rows // 16
     else:
         queries, keys = min(rows, 128 if max(*parts, values) <= 128 else 64), 64
-        warps = 8 if queries * _in_memory(values) > 128 * 64 else 4
+        warps = 8 if queries * next_power_of_2(values) > 128 * 64 else 4
     query_bytes = queries * key_bytes if chip.has_copy_engine else 0  # else they are in registers
     while keys > 16 and query_bytes + 2 * keys * row_bytes > chip.shared_bytes - 4096:
         keys //= 2
     stages = 3 if rows <= 64 else 2
     room = chip.shared_bytes // (query_bytes + stages * keys * row_bytes + 4096)
     # The next tile's loads run beside the last one's store, so each needs room of its own.
-    both_ends = queries * (key_bytes + 2 * _in_memory(values)) + 2 * keys * row_bytes
+    both_ends = queries * (key_bytes + 2 * next_power_of_2(values)) + 2 * keys * row_bytes
     both_ends += keys * values * (size == 1)  # values of 8 bits are transposed
     is_persistent = chip.has_warpgroups and queries == 128 and both_ends < chip.shared_bytes
     return Tiling(queries, keys, warps, stages, is_persistent, 2 if rows <= 32 and room > 1 else 1)
@@ -86,7 +83,7 @@ def forward_tiling(chip: Chip, rows: int, parts: tuple[int, ...], values: int, s
     """For at most `rows` queries of a head, keys in runs of `parts` columns, values of so many more
     columns, and elements of `size` bytes.
     """
-    rows = min(max(_in_memory(rows), 16), 128)
+    rows = min(max(next_power_of_2(rows), 16), 128)
     return overrides.get("forward") or _forward(chip, rows, parts, values, size)
 
 
@@ -104,7 +101,7 @@ def tiles_in_a_turn(
         return 0
     if not rules.is_one_sided:
         return 1
-    waves = heads * -(-tiles // 2) / chip.multiprocessors
+    waves = heads * cdiv(tiles, 2) / chip.multiprocessors
     saved = 4 / (tiles + 1)
     return 2 if overrides or ceil(waves) < waves * (1 + saved) else 0
 
@@ -124,7 +121,7 @@ def backward_tilings(chip: Chip, columns: int) -> tuple[Tiling, Tiling]:
     return overrides.get("keys", keys), overrides.get("queries", queries)
 
 
-def adds_atomically(chip: Chip, columns: int) -> bool:
+def adds_atomically(columns: int) -> bool:
     """Wide heads leave room for so few keys that adding to dQ costs more than two more products."""
     return overrides.get("atomics", columns <= 128)
 
@@ -142,7 +139,7 @@ def _splits(places: int, programs: int, key_tiles: int) -> int:
     start_cost, merge_cost = 2, 3  # in the time of one tile
 
     def cost(splits: int) -> int:
-        waves = -(-programs * splits // places)
-        return waves * (-(-key_tiles // splits) + start_cost) + merge_cost * (splits > 1)
+        waves = cdiv(programs * splits, places)
+        return waves * (cdiv(key_tiles, splits) + start_cost) + merge_cost * (splits > 1)
 
     return min(range(1, max(min(key_tiles, MAX_SPLITS), 1) + 1), key=cost)

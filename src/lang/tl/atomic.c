@@ -2,9 +2,6 @@
 #include "lang/tl/tables.h"
 #include "lang/tl/tensor.h"
 
-static const char *const atomic_names[] = {"",   "add", "min",  "max", "and",
-                                           "or", "xor", "xchg", "cas"};
-
 static void check_element(Evaluator *ev, Atomic kind, const Object *value) {
   bool takes_16_bits =
       kind == ATOMIC_COMPARE_EXCHANGE || (kind == ATOMIC_ADD && is_float(value->type));

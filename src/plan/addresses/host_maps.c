@@ -32,8 +32,7 @@ static bool leave_to_launcher(Premises *premises, Node *make) {
     map.window.stride[d] = assume_at_least(premises, operand(make, 1 + rank + d), 1);
   }
   if (premises_are_full(premises)) {
-    kernel->record.premises.count = terms;
-    premises->terms = (Map){0};
+    retract_premises(premises, terms);
     return false;
   }
   PUSH(kernel->ctx, kernel->record.parameters, map);

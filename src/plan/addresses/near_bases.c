@@ -46,7 +46,7 @@ void assume_near_bases(Kernel *kernel) {
     assume_within(&premises, split.offsets,
                   (Interval){0, REACH / element_bytes(pointee_type(kernel, type))});
     if (premises_are_full(&premises)) {
-      kernel->record.premises.count = terms;
+      retract_premises(&premises, terms);
       return;
     }
     node->operands.items[0] =

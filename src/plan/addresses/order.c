@@ -20,11 +20,6 @@ typedef struct {
   LIST(Earlier) accesses; // that no barrier follows on some path; without repeats
 } Order;
 
-static bool encloses(const Region *outer, const Region *inner) {
-  while (inner != outer && inner->owner) inner = inner->owner->parent;
-  return inner == outer;
-}
-
 static bool is_read_by_several_warps(const Earlier *access) {
   const Layout *layout = access->pointers->layout;
   return access->op == OP_LOAD && (!layout || repeating_bits(layout, LEVEL_WARP));
@@ -74,9 +69,7 @@ static void note_access(Order *order, Node *node) {
   Value *pointers = operand(node, 0);
   Earlier access = {node->op, pointer_origin(pointers), pointers->type, node->parent, NULL};
   for (const Earlier *earlier; (earlier = find_collision(order, &access));) {
-    Node *before = node;
-    while (before->parent != earlier->home) before = before->parent->owner;
-    Builder b = builder_before(order->kernel, before);
+    Builder b = builder_before(order->kernel, ancestor_in(earlier->home, node));
     b.reason = "other warps have touched this array, and may not have finished";
     note_barrier(order, build_node(&b, OP_BARRIER, 0, NULL)->parent);
   }

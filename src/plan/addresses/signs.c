@@ -74,8 +74,7 @@ void assume_signs(Kernel *kernel) {
     bool is_assumed = slice_has(&addresses, division) || only_grows(kernel, operand(division, 0));
     if (is_assumed) assume_at_least(&premises, operand(division, 0), 0);
     if (premises_are_full(&premises)) {
-      kernel->record.premises.count = terms;
-      premises.terms = (Map){0};
+      retract_premises(&premises, terms);
       is_assumed = false;
     }
     if (!is_assumed) division->attributes.flags &= ~(unsigned)FLAG_NOT_NEGATIVE;

@@ -114,8 +114,7 @@ static bool is_left_to_launcher(Premises *premises, const Value *value) {
   int terms = record->premises.count;
   assume_at_least(premises, value, INT32_MIN);
   if (record->premises.count <= MOST_TERMS) return true;
-  record->premises.count = terms;
-  premises->terms = (Map){0};
+  retract_premises(premises, terms);
   return false;
 }
 

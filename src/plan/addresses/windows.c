@@ -306,8 +306,7 @@ static void derive_loop_windows(Finder *f, const Node *loop) {
   for (int i = 0; i < boxes.count; i++)
     operands[i] = describe_box(f, &boxes.items[i], &parameters[i]);
   if (premises_are_full(&f->premises)) {
-    kernel->record.premises.count = terms;
-    f->premises.terms = (Map){0};
+    retract_premises(&f->premises, terms);
     return;
   }
   for (int i = 0; i < boxes.count; i++)

@@ -7,8 +7,7 @@ static bool shrinks(const Node *node) {
 }
 
 static bool passes_values(const Node *node) {
-  return node->op == OP_FOR || node->op == OP_WHILE || node->op == OP_IF || node->op == OP_ROLES ||
-         node->op == OP_YIELD || node->op == OP_GROUP_WAIT;
+  return is_control_flow(node) || node->op == OP_YIELD || node->op == OP_GROUP_WAIT;
 }
 
 Value *principal_tile(const Node *node) {

@@ -84,13 +84,13 @@ static Value *load_next(Builder *b, const Slice *address, const Node *load) {
 }
 
 // The tile's registers are free again behind its last reader.
-static Node *after_last_reader(const Node *load) {
+static Node *after_last_reader(Node *load) {
   const Region *body = load->parent;
-  const Node *last = load;
-  for (const Node *node = load; node; node = next_nested(node, body))
+  Node *last = load;
+  for (Node *node = load; node; node = next_nested(node, body))
     for (int i = 0; i < node->operands.count; i++)
       if (operand(node, i) == result(load, 0)) last = node;
-  while (last->parent != body) last = last->parent->owner;
+  last = ancestor_in(body, last);
   return last->next ? last->next : body->last;
 }
 

@@ -1,10 +1,5 @@
 #include "plan/pipeline/extent.h"
 
-static Node *ancestor_in(const Region *within, Node *node) {
-  while (node && node->parent != within) node = node->parent->owner;
-  return node;
-}
-
 static bool precedes(const Node *node, const Node *other) {
   while (node && node != other) node = node->next;
   return node;

@@ -4,11 +4,6 @@
 
 enum { OUTER_DEPTH = 2, SMALL_BYTES = 1024 }; // a small stream is not worth barriers of its own
 
-static bool encloses(const Region *outer, const Region *inner) {
-  while (inner != outer && inner->owner) inner = inner->owner->parent;
-  return inner == outer;
-}
-
 static bool is_authors_loop(const Node *node) {
   return node && node->op == OP_FOR && !node->reason;
 }

@@ -48,8 +48,7 @@ static Node *wait_for(Node *product) {
 
 static void add_reader(Context *ctx, Stream *stream, Node *reader) {
   PUSH(ctx, stream->readers, reader);
-  Node *outer = reader;
-  while (outer->parent != stream->copy->parent) outer = outer->parent->owner;
+  Node *outer = ancestor_in(stream->copy->parent, reader);
   if (!stream->first_reader) stream->first_reader = outer;
   if (outer->op == OP_GROUP_MMA) outer = wait_for(outer);
   for (const Node *node = stream->last_reader; node; node = node->previous)
@@ -81,12 +80,6 @@ bool is_read_by(const Stream *stream, Op op) {
   for (int i = 0; i < stream->readers.count; i++)
     if (stream->readers.items[i]->op == op) return true;
   return false;
-}
-
-static Value *build_array(Builder *b, const Type *slot, int count) {
-  Shape shape = {.rank = slot->shape.rank + 1, .extent = {count}};
-  for (int d = 0; d < slot->shape.rank; d++) shape.extent[d + 1] = slot->shape.extent[d];
-  return build_allocate(b, buffer_type(b->kernel, slot->element, &shape, slot->shared));
 }
 
 // Small slots lie apart, since each must be aligned as it would be alone.
@@ -150,23 +143,6 @@ Position next_position(Builder *b, Position at, int depth) {
 
 void build_slot_wait(Builder *b, Value *barriers, Position at) {
   build_planned(b, OP_MBARRIER_WAIT, 0, OPERANDS(build_slot(b, barriers, at.slot), NULL, at.phase));
-}
-
-Value *build_barriers(Builder *b, int count, int arrivals) {
-  Shape one = {1, {1}};
-  Dims dims = dims_of(&one);
-  SharedLayout layout = dense_shared_layout(&dims, NULL);
-  Value *barriers = build_array(b, buffer_type(b->kernel, SCALAR_I64, &one, &layout), count);
-  for (int i = 0; i < count; i++)
-    build_node(b, OP_MBARRIER_INIT, OPERANDS(build_slot(b, barriers, build_i32(b, i))))
-        ->attributes.number = arrivals;
-  return barriers;
-}
-
-void release_barriers(Builder *b, Value *barriers) {
-  for (int i = 0; i < barriers->type->shape.extent[0]; i++)
-    build_node(b, OP_MBARRIER_INVALIDATE, OPERANDS(build_slot(b, barriers, build_i32(b, i))));
-  build_node(b, OP_DEALLOCATE, OPERANDS(barriers));
 }
 
 Node *build_planned(Builder *b, Op op, int64_t number, int count, Value *const *operands) {

@@ -49,8 +49,6 @@ typedef struct {
 
 Position next_position(Builder *b, Position at, int depth);
 void build_slot_wait(Builder *b, Value *barriers, Position at);
-Value *build_barriers(Builder *b, int count, int arrivals);
-void release_barriers(Builder *b, Value *barriers);
 // An op that `plan` orders itself.
 Node *build_planned(Builder *b, Op op, int64_t number, int count, Value *const *operands);
 

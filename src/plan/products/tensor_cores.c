@@ -245,27 +245,17 @@ static void end_wait(const Homes *h, Node *wait, Progress *p) {
   remove_node(wait);
 }
 
-static Value *rewrite_region(Homes *h, Region *within, Value *commits);
+static Carrier rewrite_region;
 
 static Value *rewrite_control_flow(Homes *h, Node *node, Value *commits) {
-  Kernel *kernel = h->kernel;
-  if (node->op == OP_FOR) {
-    keep_sums_at_home(h, node);
-    Value *inside = add_loop_state(kernel, node, commits);
-    return set_next_state(inside, rewrite_region(h, region(node, 0), inside));
-  }
-  if (node->op == OP_WHILE) PUSH(kernel->ctx, node->operands, commits);
-  for (int i = 0; i < node->regions.count; i++) {
-    Region *inner = region(node, i);
-    Value *inside = node->op == OP_WHILE ? add_argument(kernel, inner, commits->type) : commits;
-    PUSH(kernel->ctx, inner->last->operands, rewrite_region(h, inner, inside));
-  }
-  return add_result(kernel, node, commits->type);
+  if (node->op == OP_FOR) keep_sums_at_home(h, node);
+  return carry_through(h->kernel, node, commits, rewrite_region, h);
 }
 
 static void rewrite_role(Homes *h, Region *role);
 
-static Value *rewrite_region(Homes *h, Region *within, Value *commits) {
+static Value *rewrite_region(void *homes, Region *within, Value *commits) {
+  Homes *h = homes;
   Progress p = {.commits = commits};
   EACH_NODE (node, within) {
     bool is_nested = node->regions.count && has_work(node);

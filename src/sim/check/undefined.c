@@ -41,7 +41,7 @@ void sim_set_undefined(Warp *w, Operand o, unsigned lane, uint64_t bits) {
   set_lane_of(w->undefined, o, lane, bits);
 }
 
-static uint32_t undefined_lanes(const Warp *w, Operand o) {
+uint32_t sim_undefined_lanes(const Warp *w, Operand o) {
   if (!(w->marks[o.row] & MARK_UNDEFINED)) return w->marks[o.row] & MARK_UNWRITTEN ? ALL_LANES : 0;
   if (o.bits == 1) return w->undefined[o.row].lane[0];
   uint32_t lanes = 0;
@@ -51,7 +51,7 @@ static uint32_t undefined_lanes(const Warp *w, Operand o) {
 }
 
 static void tidy(Warp *w, Operand o) {
-  if (!(undefined_lanes(w, o) & w->live)) w->marks[o.row] &= ~ANY_UNDEFINED;
+  if (!(sim_undefined_lanes(w, o) & w->live)) w->marks[o.row] &= ~ANY_UNDEFINED;
 }
 
 // Gives the results their state in the `lanes` that are written.
@@ -71,7 +71,7 @@ static uint32_t undefined_sources(const Warp *w, const Instruction *in, bool onl
   uint32_t lanes = 0;
   for (int i = 0; i < in->count - in->result_count; i++)
     if (!only_steering || (i < 32 && in->steering >> i & 1))
-      lanes |= undefined_lanes(w, sources_of(in)[i]);
+      lanes |= sim_undefined_lanes(w, sources_of(in)[i]);
   return lanes;
 }
 
@@ -171,7 +171,7 @@ void sim_run_marked(Warp *w, const Instruction *in) {
     in->run(w, in);
     return;
   }
-  uint32_t doubtful = undefined_lanes(w, in->guard) & w->present;
+  uint32_t doubtful = sim_undefined_lanes(w, in->guard) & w->present;
   if (doubtful) check_guard(w, in, doubtful);
   if (w->lanes) {
     if (!in->is_wgmma) sim_check_flights(w, in);

@@ -18,6 +18,8 @@ static inline uint64_t undefined_bits(const Warp *w, Operand o, unsigned lane) {
   return w->marks[o.row] & MARK_UNDEFINED ? lane_of(w->undefined, o, lane) : 0;
 }
 
+uint32_t sim_undefined_lanes(const Warp *w, Operand o);
+
 _Noreturn void sim_report_undefined(Warp *w, unsigned lane, const char *use);
 
 #endif

@@ -29,9 +29,7 @@ static uint64_t read_words(const Warp *w, const Operand *words, int count, int l
 
 static uint32_t undefined_among(const Warp *w, const Operand *words, int count) {
   uint32_t lanes = 0;
-  for (int i = 0; i < count; i++)
-    for (int lane = 0; lane < LANES && w->marks[words[i].row]; lane++)
-      lanes |= (uint32_t)(undefined_bits(w, words[i], lane) != 0) << lane;
+  for (int i = 0; i < count; i++) lanes |= sim_undefined_lanes(w, words[i]);
   return lanes;
 }
 

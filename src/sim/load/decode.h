@@ -64,10 +64,10 @@ void sim_add_literal(Decoder *d, uint64_t value, int bits);
 // Each adds a scalar or all of a vector, and returns how many that was.
 int sim_add_results(Decoder *d, const Term *term, PtxType type, Fit fit);
 int sim_add_sources(Decoder *d, const Term *term, PtxType type, Fit fit);
-
-// These take the next term.
 // 128 bits, as two operands of 64.
 void sim_add_halves(Decoder *d, const Term *term, bool is_result);
+
+// These take the next term.
 void sim_result(Decoder *d, PtxType type);
 void sim_source(Decoder *d, PtxType type);
 // `d|p`, where a missing predicate is thrown away.

@@ -19,6 +19,13 @@ Term *leader_predicate(Lowering *l, Term *when) {
   return term_and(t, term_and(t, when, term_with(t, T_EQ, warp_number(l), 0)), elect_lane(l));
 }
 
+Instr *begin_first_warp(Lowering *l, Term *when) {
+  Thread *t = l->thread;
+  Instr *branch = begin_if(t, term_and(t, when, term_with(t, T_EQ, warp_number(l), 0)));
+  branch->uniform = true;
+  return branch;
+}
+
 void sync_warp(Lowering *l) { ptx_effect(l, NULL, "bar.warp.sync -1", 0, NULL); }
 
 void ptx_lower_barrier(Lowering *l, const Node *node) {
@@ -62,8 +69,7 @@ void ptx_lower_mbarrier_init(Lowering *l, const Node *node) {
     if (later->op == OP_MBARRIER_INIT) return;
   const Node *first = node;
   while (continues_inits(first->previous)) first = first->previous;
-  Instr *branch = begin_if(l->thread, term_with(l->thread, T_EQ, warp_number(l), 0));
-  branch->uniform = true;
+  Instr *branch = begin_first_warp(l, NULL);
   Term *elected = elect_lane(l);
   for (const Node *init = first; init != node->next; init = init->next) {
     if (init->op != OP_MBARRIER_INIT) continue;

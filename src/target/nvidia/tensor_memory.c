@@ -27,13 +27,6 @@ static void fence_after_sync(Lowering *l) {
 
 int tensor_core_blocks(const Lowering *l) { return ptx_module(l)->pairs_blocks ? 2 : 1; }
 
-static Instr *begin_first_warp(Lowering *l, Term *when) {
-  Thread *t = l->thread;
-  Instr *branch = begin_if(t, term_and(t, when, term_with(t, T_EQ, warp_number(l), 0)));
-  branch->uniform = true;
-  return branch;
-}
-
 Instr *begin_tensor_core_work(Lowering *l, Term *when) {
   Term *leads = leads_blocks(l, (uint32_t)tensor_core_blocks(l) - 1);
   Instr *branch = begin_first_warp(l, term_and(l->thread, when, leads));
