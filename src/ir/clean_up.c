@@ -9,7 +9,7 @@ typedef struct {
   const Type *type;
   int64_t number;
   const Node *since; // for a load: where the run of nodes without effects began
-  int op, axis, mode, flags, rounding;
+  int op, axis, mode, flags, rounding, cache;
   int operands[MAX_MERGED_OPERANDS];
   int list[MAX_RANK];
 } NodeKey;
@@ -30,6 +30,7 @@ static void make_key(NodeKey *key, const Node *node) {
   key->mode = attributes->mode;
   key->flags = (int)attributes->flags;
   key->rounding = (int)attributes->rounding;
+  key->cache = (int)attributes->access.cache; // a load that passes a cache by may see newer data
   for (int i = 0; i < node->operands.count; i++)
     key->operands[i] = operand(node, i) ? operand(node, i)->id + 1 : 0;
   for (int d = 0; attributes->list && d < key->type->shape.rank; d++)

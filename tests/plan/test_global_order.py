@@ -103,3 +103,17 @@ def test_an_update_in_place_needs_no_barrier():
             tl.store(at, 2 * tl.load(at))
 
     assert "bar" not in double.warmup(np.zeros(1, np.float32), 1024, grid=(1,)).asm["ptx"]
+
+
+@pytest.mark.parametrize("modifier", [".cg", ".cv"])
+def test_a_load_past_the_cache_is_not_served_by_a_cached_one(modifier, strict_hopper):
+    @kiln.jit
+    def reread(x, out, MODIFIER: tl.constexpr):
+        at = tl.arange(0, 128)
+        cached = tl.load(x + at, cache_modifier=".ca")
+        tl.store(out + at, cached + tl.load(x + at, cache_modifier=MODIFIER))
+
+    x, out = np.arange(128, dtype=np.int32), np.zeros(128, np.int32)
+    ptx = reread[(1,)](x, out, modifier).asm["ptx"]
+    np.testing.assert_array_equal(out, 2 * x)
+    assert f"ld.global{modifier}" in ptx
