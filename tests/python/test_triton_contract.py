@@ -60,6 +60,14 @@ def test_a_constexpr_cannot_be_left_unspecialised():
     assert "N marked as constexpr" in failure_of(kernel, 4).error_message
 
 
+@pytest.mark.parametrize("own, arch", [("sm_90", "gfx942"), ("gfx942", "sm90")])
+def test_arch_brings_its_own_vendors_defaults(own, arch, monkeypatch):
+    monkeypatch.setenv("KILN_TARGET", own)
+    got = fill.warmup(np.zeros(4, np.int32), grid=(1,), arch=arch).metadata
+    want = {"gfx942": ("hip", 64, 2), "sm90": ("cuda", 32, 3)}[arch]
+    assert (got.backend_name, got.warp_size, got.num_stages) == want
+
+
 def test_arch_chooses_an_older_chip():
     out = np.zeros(4, np.int32)
     assert ".target sm_80" in fill.warmup(out, grid=(1,), arch="sm80").asm["ptx"]

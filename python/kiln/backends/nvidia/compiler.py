@@ -7,12 +7,11 @@ import sys
 
 from ... import _kiln, knobs
 from ...errors import InvalidValue
+from ..compiler import GPUTarget
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-    from ..compiler import GPUTarget
 
 # Triton 3.3 asked for warp roles with these. Kiln chooses the roles by itself.
 WARP_ROLE_OPTIONS = (
@@ -132,14 +131,16 @@ class CUDABackend:
 
     def parse_options(self, opts: dict[str, Any]) -> CUDAOptions:
         """Takes the options among `opts`, and ignores the rest."""
+        arch = opts.get("arch") or knobs.runtime.override_arch or self.target.name.replace("_", "")
+        target = GPUTarget.named(arch)
         settings = {
-            "num_stages": OPTION_DEFAULTS["num_stages"] if self.target.backend == "cuda" else 2,
+            "num_stages": OPTION_DEFAULTS["num_stages"] if target.backend == "cuda" else 2,
             "enable_fp_fusion": knobs.language.default_fp_fusion,
             "default_dot_input_precision": knobs.language.fp32_default,
             "ptx_options": knobs.nvidia.ptxas_options,
-            "backend_name": self.target.backend,
-            "arch": knobs.runtime.override_arch or self.target.name.replace("_", ""),
-            "warp_size": self.target.warp_size,
+            "backend_name": target.backend,
+            "arch": arch,
+            "warp_size": target.warp_size,
         }
         given = {
             name: it for name, it in opts.items() if name in OPTION_DEFAULTS and it is not None
