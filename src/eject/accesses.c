@@ -154,6 +154,15 @@ static const char *mbarrier_call(Writer *w, const Node *node) {
   }
 }
 
+// Where a TMA load's block starts; or a list of that, if it stacks several.
+static const char *blocks_source(Writer *w, const Node *load) {
+  int rank = operand(load, 0)->type->shape.rank;
+  Words blocks = {0};
+  for (int i = 4; i < load->operands.count; i += rank)
+    PUSH(w->ctx, blocks, numbers_source(w, load, i, i + rank));
+  return blocks.count == 1 ? blocks.items[0] : FORMAT(w, "[%s]", words_source(w, blocks));
+}
+
 static const char *tma_call(Writer *w, const Node *node) {
   const Attributes *a = &node->attributes;
   int count = node->operands.count;
@@ -168,8 +177,8 @@ static const char *tma_call(Writer *w, const Node *node) {
   }
   case OP_TMA_LOAD:
     return FORMAT(w, "async_copy_global_to_shared(%s, %s, %s, %s%s)", operand_source(w, node, 0),
-                  numbers_source(w, node, 4, count), operand_source(w, node, 2),
-                  operand_source(w, node, 1), condition(w, "pred", operand(node, 3)));
+                  blocks_source(w, node), operand_source(w, node, 2), operand_source(w, node, 1),
+                  condition(w, "pred", operand(node, 3)));
   case OP_TMA_STORE:
     return FORMAT(w, "async_%s%s(%s, %s, %s)", a->mode ? "atomic_" : "copy_shared_to_global",
                   atomic_names[a->mode], operand_source(w, node, 0),

@@ -13,6 +13,8 @@ from backend import test_cases as cases
 from backend import test_yardstick as yardstick
 from backend.targets import Memory
 
+from plan import test_reading_ahead as reading_ahead
+
 # What a kernel's speed hangs on. The rest may differ a little, as expressions fold differently.
 COSTLY = re.compile(r"ld\.[gs]|st\.[gs]|ldmatrix|stmatrix|cp\.|w?g?mma|m?bar|fence|shfl|atom|red\.")
 
@@ -75,6 +77,12 @@ def test_workload_with_other_matrix_units(name, target, ejected):
 @pytest.mark.parametrize("target", ["sm_90"], indirect=True)
 def test_hard_case(name, target, ejected):
     __import__(f"backend.cases.{name}", fromlist=["check"]).check(Memory(target))
+    assert ejected
+
+
+@pytest.mark.parametrize("target", ["sm_90", "sm_100"], indirect=True)
+def test_stacked_blocks(target, ejected):
+    reading_ahead.test_concatenated_blocks_land_in_one_buffer((16, 128), False)
     assert ejected
 
 

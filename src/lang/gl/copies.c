@@ -88,7 +88,10 @@ static Node *build_load(Evaluator *ev, const Call *call, const Values *operands)
 
 static Object *tma_load(Evaluator *ev, const Call *call) {
   Values operands = load_operands(ev, call);
-  push_block_offsets(ev, call->args[0], call->args[1], &operands);
+  Object *offsets = call->args[1];
+  bool is_stack = is_sequence(offsets) && offsets->count && is_sequence(offsets->items[0]);
+  for (int i = 0; i < (is_stack ? offsets->count : 1); i++)
+    push_block_offsets(ev, call->args[0], is_stack ? offsets->items[i] : offsets, &operands);
   build_load(ev, call, &operands);
   return NULL;
 }
