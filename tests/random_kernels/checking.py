@@ -16,6 +16,7 @@ from .program import Alias, Buffer
 
 PATH = "<random kernel>"
 TOO_LARGE = "too large"
+LOST_CONTEXT = "a fault on the GPU"  # after which the process can run nothing more
 GUARD_ELEMENTS = 256  # after each buffer on a GPU, where only a changed value shows an overrun
 
 
@@ -121,13 +122,18 @@ def fault_in(program, on_launched=None, copy=None):
         kernel = jit(source)[program.grid_shape](*arguments, **program.options)
         if on_launched:
             on_launched(kernel)
+        results = {name: it.read() for name, it in copies.items()}
     except kiln.OutOfResources:
         return TOO_LARGE
     except PTXASError as error:
         return f"ptxas: {error}"
     except (kiln.CompilationError, kiln.KernelFault) as error:
         return f"{getattr(error, 'error_message', None) or error.kind}: {error}"
-    faults = (mismatch(n, it, copies[n].read(), memories[n].data) for n, it in buffers.items())
+    except RuntimeError as error:
+        if not gpu_target():
+            raise
+        return f"{LOST_CONTEXT}: {error}"
+    faults = (mismatch(n, it, results[n], memories[n].data) for n, it in buffers.items())
     return next(filter(None, faults), None)
 
 

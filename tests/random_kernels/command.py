@@ -7,7 +7,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 from . import generate
-from .checking import TOO_LARGE, describe, fault_in, gpu_target, shrink
+from .checking import LOST_CONTEXT, TOO_LARGE, describe, fault_in, gpu_target, shrink
 
 SECONDS_FOR_A_SEED = 120
 
@@ -27,11 +27,13 @@ def work(seeds, options, sender):
             print(program.source(), flush=True)
         os.environ["KILN_TARGET"] = program.target
         fault = fault_in(program, on_launched)
+        is_last = bool(fault) and fault.startswith(LOST_CONTEXT)
         if fault and fault != TOO_LARGE:
-            small = fault if options.keep_whole else shrink(program, fault, on_launched)
+            keeps_whole = options.keep_whole or is_last
+            small = fault if keeps_whole else shrink(program, fault, on_launched)
             print(f"seed {seed}: {describe(program, small)}", flush=True)
         sender.send(fault)
-        if fault and fault != TOO_LARGE and gpu_target():  # a fault spoils the context
+        if is_last:
             return
 
 

@@ -131,8 +131,11 @@ def use_descriptor(p):
         return
     shape, strides, corner = any_window(p, x)
     padding = "nan" if "float" in x.dtype and p.chance(0.3) else "zero"
+    loads = len(p.scopes) > 1 or p.chance(0.4)  # two stores through a descriptor have no order
+    if not loads and p.target in ("sm_90", "sm_100", "sm_120"):  # TMA stores 16 bytes at a time
+        shape[-1] += -shape[-1] % (16 // item_bytes(x.dtype))
     descriptor = p.descriptor(Buffer(x.dtype), shape, strides, x.shape, padding)
-    if len(p.scopes) > 1 or p.chance(0.4):  # two stores through a descriptor have no order
+    if loads:
         p.define(f"{descriptor}.load({corner})", x.shape, x.dtype)
         return
     name = p.choice(["atomic_add", "atomic_max", "store"]) if x.dtype == "int32" else "store"

@@ -161,6 +161,15 @@ void sim_run_tensor_load(Warp *w, const Instruction *in) {
   }
 }
 
+// The engine stores whole chunks, and so overruns a row that ends within one. Buffers on a GPU end
+// on a chunk's end, so what overruns the buffer too is dropped.
+static int stored_bytes(const Warp *w, RowPart part) {
+  const SimRange *buffer = &w->cluster->worker->last_range;
+  size_t room = buffer->size - (size_t)(part.target.bytes - (const uint8_t *)buffer->base);
+  int whole = round_up(part.end, CHUNK_BYTES);
+  return room < (size_t)whole ? part.end : whole;
+}
+
 static void store_box(Warp *w, unsigned lane, Walk walk) {
   uint64_t box = address_in(w, walk.copy->from_source, 1, lane);
   Access read = sim_bulk_read(w, lane), write = sim_bulk_write(w, lane);
@@ -178,8 +187,8 @@ static void store_box(Warp *w, unsigned lane, Walk walk) {
       copy_bytes(bytes + i * walk.chunk_bytes, chunk.bytes, walk.chunk_bytes);
       copy_bytes(undefined + i * walk.chunk_bytes, chunk.undefined, walk.chunk_bytes);
     }
-    sim_bulk_store(&write, part.target, (Target){bytes, undefined, NULL}, part.end, type,
-                   walk.element.flushes);
+    sim_bulk_store(&write, part.target, (Target){bytes, undefined, NULL}, stored_bytes(w, part),
+                   type, walk.element.flushes);
   }
 }
 

@@ -212,6 +212,9 @@ static void fence_registers(const Product *p) {
       if (part->a_words[w]->kind != TERM_COMPUTED) PUSH(ctx, cells, &part->a_words[w]);
   }
   tie_cells(p->l, "wgmma.fence.sync.aligned", &cells, NULL);
+  for (int i = 0; p->acc->element == SCALAR_F32 && i < p->parts.count; i++)
+    for (int w = 0; w < p->parts.items[i].word_count; w++)
+      PUSH(ctx, ptx_module(p->l)->sums, p->parts.items[i].words[w]);
 }
 
 // Where this warpgroup's share of an operand starts.

@@ -16,6 +16,7 @@ typedef struct {
   int resting_registers;   // for each thread outside ROLES, if roles trade registers; else 0
   const Node *first_roles; // or NULL
   TermList in_flight;      // registers that a wgmma may still be reading
+  TermList sums;           // registers that a wgmma adds to as fp32
   Map strings;             // their names, by content
   int local_bytes;
   bool pairs_blocks; // the tensor cores work for two blocks at once

@@ -18,6 +18,7 @@ typedef struct {
   const int *shares; // see `share_registers`
   int *numbers;      // of each shared register in its bank, once it has been printed
   int used[BANK_COUNT];
+  bool *holds_sums;    // by shared register: see `retype_sums`
   int *overwritten_in; // for each shared register, the last parallel move that wrote it
   int version, label_count, move_count;
   LIST(const char *) files;
