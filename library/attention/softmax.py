@@ -5,6 +5,9 @@ import kiln.language as tl
 
 from .scores import INFINITY, LN_2
 
+# The running maximum may lag by this power of two, so that few trips have to scale the sums.
+SLACK = 8
+
 
 def _as_tuple(tiles):
     return tiles if isinstance(tiles, tuple) else (tiles,)
@@ -16,6 +19,13 @@ def multiply_parts(queries, keys):
     for query, key in zip(queries, keys):
         products = tl.dot(query, key.to(query.dtype).T, products)
     return products.to(tl.float32)
+
+
+def _partial_sums(weights, count):
+    """A product deals a row's pairs of columns round four lanes, so four sums need no shuffle."""
+    rows, columns = weights.shape
+    pairs = weights.reshape(rows, columns // (2 * count), count, 2).permute(0, 2, 1, 3)
+    return tl.sum(pairs.reshape(rows, count, columns // count), 2)
 
 
 def _weight_type(dtype):
@@ -41,6 +51,7 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
     WEIGHT: tl.constexpr = _weight_type(query[0].dtype)
     # Weights of 8 bits are scaled up, to use the range above 1 as well.
     HEADROOM: tl.constexpr = 8 if WEIGHT.primitive_bitwidth == 8 else 0
+    SUMS: tl.constexpr = 4 if M >= 64 else 1
 
     past = keys.length - queries.length // heads
     rows, offsets = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
@@ -56,7 +67,7 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
 
     unit = scores.unit()
     top = tl.full((M,), -INFINITY, tl.float32)
-    total = tl.zeros((M,), tl.float32)
+    totals = tl.zeros((M, SUMS), tl.float32)
     out = tl.zeros((M, WIDTH), tl.float32)
     for tile in range(first_tile, end_tile):
         at = tile * N
@@ -66,17 +77,20 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
             adjusted = scores.mask(adjusted, positions, at, offsets, keys.length)
         # Kept as the rounded exponent, so that the decay is exactly 1 while it stays the same.
         new_top = tl.maximum(top, tl.max(adjusted, 1) * unit)
+        if not HEADROOM:
+            new_top = tl.where(new_top > top + SLACK, new_top, top)
         shift = tl.where(new_top == -INFINITY, 0.0, new_top)
         decay = tl.exp2(top - shift)
         if HEADROOM:
             shift -= HEADROOM
         weights = tl.exp2(adjusted * unit - shift[:, None])
-        top, total = new_top, total * decay + tl.sum(weights, 1)
+        top, totals = new_top, totals * decay[:, None] + _partial_sums(weights, SUMS)
         if dropout is not None:
             weights = tl.where(dropout.keeps(queries.row, rows, at, offsets), weights, 0.0)
         value = key[0] if values is None else values.at(at, values.column).load()
         out = tl.dot(weights.to(WEIGHT), value.to(WEIGHT), out * decay[:, None])
 
+    total = tl.sum(totals, 1)
     gain = 1.0 if dropout is None else dropout.gain
     out *= tl.where(total == 0, 0.0, gain / total)[:, None]
     return out, (top + tl.log2(total) - HEADROOM) * LN_2

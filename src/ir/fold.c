@@ -56,6 +56,19 @@ static Value *fold_identity(Op op, Value *x, Value *constant) {
   }
 }
 
+// x - x / c * c, whose range is plain only as a remainder.
+static Value *fold_remainder(Builder *b, Value *x, const Value *multiple) {
+  for (int side = 0; side < 2 && made_by(multiple, OP_MUL); side++) {
+    const Value *quotient = operand(multiple->node, side);
+    int64_t divisor, factor;
+    if (made_by(quotient, OP_DIV) && operand(quotient->node, 0) == x &&
+        constant_integer(operand(quotient->node, 1), &divisor) && divisor > 0 &&
+        constant_integer(operand(multiple->node, !side), &factor) && factor == divisor)
+      return build_binary(b, OP_REM, x, operand(quotient->node, 1));
+  }
+  return NULL;
+}
+
 static Value *fold_binary(Builder *b, const Node *node) {
   Value *x = operand(node, 0), *y = operand(node, 1);
   int64_t left, right;
@@ -64,6 +77,7 @@ static Value *fold_binary(Builder *b, const Node *node) {
       evaluate_integers(node->op, x->type, left, right, &bits))
     return build_bits(b, result(node, 0)->type, bits);
   Value *simpler = fold_identity(node->op, x, y);
+  if (!simpler && node->op == OP_SUB) return fold_remainder(b, x, y);
   return !simpler && has_trait(node, COMMUTES) ? fold_identity(node->op, y, x) : simpler;
 }
 

@@ -114,7 +114,7 @@ enum { VARIADIC = -1 };
   X(AS_DESCRIPTOR,    "as_descriptor",    1, ORDERED) /* the address of a tensor map */ \
   /* descriptor, i32...; the coordinates of several blocks stack them by rows, in TMA_LOAD too */ \
   X(DESCRIPTOR_LOAD,  "descriptor_load",  VARIADIC, OPEN | READS_GLOBAL) \
-  /* descriptor, value, i32... {mode: Atomic} */ \
+  /* descriptor, value, i32... {mode: Atomic}; FLAG_COMPLETE: lands after the earlier ones */ \
   X(DESCRIPTOR_STORE, "descriptor_store", VARIADIC, OPEN | WRITES_GLOBAL) \
   \
   /* start, stop, step, initial...; the region takes (index, carried...). The bounds have one */ \

@@ -6,6 +6,7 @@ LowerOp *const common_lowerings[OP_COUNT] = {
     [OP_RANGE] = lower_range,
     [OP_PROGRAM_ID] = lower_program,
     [OP_NUM_PROGRAMS] = lower_program,
+    [OP_MUL] = lower_multiply,
     [OP_SELECT] = lower_select,
     [OP_CAST] = lower_cast,
     [OP_BITCAST] = lower_same,

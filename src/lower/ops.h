@@ -18,6 +18,7 @@ LowerOp lower_buffer_load, lower_buffer_store, lower_buffer_gather,
     lower_buffer_scatter;            // buffer.c
 LowerOp lower_convert, lower_gather; // shuffle.c
 LowerOp lower_reduce;                // reduce.c
+LowerOp lower_multiply;              // rescale.c
 LowerOp lower_scan;                  // scan.c
 
 // What those files share.

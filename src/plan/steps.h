@@ -14,7 +14,7 @@ void widen_addresses(Kernel *kernel);
 void leave_maps_to_launcher(Kernel *kernel);
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
 void carry_offsets(Kernel *kernel);
-// Turns loads of a dot's operands through pointers into loads through derived tensor maps.
+// Makes a dot's operands, and then its results, move through derived tensor maps.
 void derive_windows(Kernel *kernel);
 // Makes it a premise that dividends are not negative, where that widens an access.
 void assume_signs(Kernel *kernel);
@@ -55,6 +55,8 @@ void start_longest_programs_first(Kernel *kernel);
 void stack_loads(Kernel *kernel);
 // Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.
 void stage_accesses(Kernel *kernel);
+// Sends a large store in strips, so that it takes little room from the rings.
+void cut_stores_into_strips(Kernel *kernel);
 // Makes the loads that remain beside a product fetch the next trip's tile.
 void load_a_trip_early(Kernel *kernel);
 // Waits for each warpgroup product as late as possible.

@@ -197,7 +197,10 @@ static Term *join(Thread *t, Term *low, Term *high) {
     return term_extract(t, low->instr->operands[0], low->instr->number, 2 * half);
   Term *converted = convert_together(t, low, high);
   if (converted) return converted;
-  if (half == 8 || (half == 16 && computed_by(low, T_EXTRACT) && computed_by(high, T_EXTRACT)))
+  // ptxas 12 fuses two conversions to fp8 with their concatenation, even if they are one.
+  bool is_doubled = low == high && computed_by(low, T_CONVERT) && low->instr->mode.paired;
+  if (half == 8 ||
+      (half == 16 && (is_doubled || (computed_by(low, T_EXTRACT) && computed_by(high, T_EXTRACT)))))
     return join_by_permutation(t, low, high);
   return place_term(t, &(Draft){.op = T_CONCAT, .bits = 2 * half, .x = low, .y = high});
 }

@@ -98,7 +98,7 @@ def test_large_scores_do_not_overflow():
 
 @pytest.mark.parametrize("causal, queries", [(False, 130), (True, 257), (True, 130)])
 def test_persistent_programs(causal, queries, small_chip):
-    check_dense(2, queries, 200, (3, 1), causal=causal)
+    check_dense(2, queries, 200, (3, 1), (96, 96), causal=causal)
     assert small_chip["forward"] == 1 + causal
 
 
@@ -118,6 +118,19 @@ def test_many_short_sequences_beside_a_long_one():
 def test_tiles_that_are_not_powers_of_two(keys):
     _tuning.overrides["forward"] = _tuning.Tiling(128, keys, 8, 2)
     check_dense(1, 130, 400, (1, 1), causal=True)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_narrow_heads_of_long_sequences(causal, small_chip):
+    check_dense(1, 2100, 170, (1, 1), causal=causal)
+
+
+@pytest.mark.parametrize("growth", [-3, 0.5, 3, 40])
+def test_a_maximum_that_moves_with_every_tile(growth, both_paths):
+    q, k, v = (normal(seed, 1, length, 1, 32) for seed, length in enumerate((128, 640, 640)))
+    q[..., 0], k[0, :, 0, 0] = np.linspace(0, 2, 128)[:, None], np.arange(640) * growth / 16
+    out, lse, _ = call(ka.flash_attn_func, q, k, v, return_attn_probs=True)
+    assert_attention((out, lse), q, k, v)
 
 
 def test_one_sequences_nan_stays_its_own(both_paths):

@@ -3,10 +3,12 @@
 Most tests take a sample of the targets in turn. KILN_TEST_ALL_TARGETS=1 gives each all of them.
 """
 
+import functools
 import os
 import re
 import shutil
 import subprocess
+import sys
 
 import kiln
 import numpy as np
@@ -70,13 +72,20 @@ def assemble(kernel):
         words = ["clang-19", "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx942", "-O3", "-nogpulib"]
         done = run([*words, "-S", "-x", "ir", "-", "-o", "-"], kernel.asm["llir"])
         return int(re.search(r"vgpr_spill_count: +(\d+)", done.stdout)[1])
-    if not shutil.which("ptxas"):
-        return 0
-    ptx = kernel.asm["ptx"]
+    ptx, spills = kernel.asm["ptx"], [0]
     architecture = ptx.partition(".target ")[2].split()[0]
-    done = run(["ptxas", "-v", "-arch", architecture, "-o", os.devnull, "/dev/stdin"], ptx)
-    assert "(C75" not in done.stderr, done.stderr
-    return int(re.search(r"(\d+) bytes spill stores", done.stderr)[1])
+    for ptxas in assemblers()[: None if "wgmma" in ptx else 1]:
+        done = run([ptxas, "-v", "-arch", architecture, "-o", os.devnull, "/dev/stdin"], ptx)
+        assert "(C75" not in done.stderr, done.stderr
+        spills.append(int(re.search(r"(\d+) bytes spill stores", done.stderr)[1]))
+    return max(spills)
+
+
+@functools.cache
+def assemblers():
+    """The toolkit's ptxas and that of Triton's wheel: releases differ in what they serialise."""
+    in_wheel = os.pathsep.join(f"{root}/triton/backends/nvidia/bin" for root in sys.path)
+    return [it for path in (None, in_wheel) if (it := shutil.which("ptxas", path=path))]
 
 
 def run(words, text):

@@ -45,3 +45,20 @@ def test_known_bits_do_not_outlive_a_product(target):
         np.testing.assert_array_equal(ones, np.where(is_kept, 1 + trip * a @ a, 1))
         sums = (2 * start + trip * a @ a).astype(np.float32)
         np.testing.assert_array_equal(bits, sums.view(np.int32) >> 20 & 255)
+
+
+@kiln.jit
+def product_with_repeated_rows(a, b, out):
+    rows, depth, columns = tl.arange(0, 16)[:, None], tl.arange(0, 32), tl.arange(0, 64)
+    left = tl.load(a + rows * 32 + depth).to(tl.float8e5)
+    right = tl.broadcast_to(tl.load(b + columns[None, :]), (32, 64)).to(tl.float8e5)
+    tl.store(out + rows * 64 + columns, tl.dot(left, right))
+
+
+@each_target("gpu", "sm_90")
+def test_a_word_of_four_equal_bytes(target):
+    memory, random = Memory(target), np.random.default_rng(0)
+    a, b = (random.integers(-3, 4, shape).astype(np.float32) for shape in ((16, 32), 64))
+    out = memory.put(np.zeros((16, 64), np.float32))
+    product_with_repeated_rows[(1,)](memory.put(a), memory.put(b), out)
+    np.testing.assert_array_equal(memory.get(out), a.sum(1)[:, None] * b)

@@ -28,7 +28,7 @@ def batched(a, b, c, visits, m, n, k, GROWS: tl.constexpr):
         acc = tl.dot(tl.load(a), tl.load(b), acc)
         a += 32
         b += 32 * n
-    tl.store(c + (batch * m + row[:, None]) * n + col, acc, (row[:, None] < m) & (col < n))
+    tl.store(c + (batch * m + row[:, None]) * n + col, acc, (row[:, None] < m) & (col // n == 0))
     number = (batch * tl.num_programs(1) + j) * tl.num_programs(0) + i
     tl.atomic_add(visits + number, tl.num_programs(2), sem="relaxed")
 
@@ -52,7 +52,7 @@ def test_a_grid_of_products(batches, m, n, k, grows):
     kernel = batched.warmup(a, b, c, visits, m, n, k, grows, num_warps=8, grid=grid)
     earlier = kernel.fallback_launches
     batched[grid](a, b, c, visits, m, n, k, grows, num_warps=8)
-    assert kernel.fallback_launches - earlier == (m % 128 != 0)
+    assert kernel.fallback_launches - earlier == (n % 256 != 0)
     assert says(kernel, "copy engine")
     assert says(kernel, "each block stays") != grows
     assert says(kernel, "the longest") == grows

@@ -40,6 +40,11 @@ def test_cubin_and_registers(tmp_path, monkeypatch):
     assert 0 < kernel.n_regs < 64 and kernel.n_spills == 0
 
 
+def test_machine_code_as_text():
+    pytest.importorskip("triton", reason="its wheel has nvdisasm")
+    assert "STG.E" in kiln.compile(source()).asm["sass"]
+
+
 def test_a_missing_assembler_is_an_error_only_for_cubins(tmp_path, monkeypatch):
     monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("KILN_PTXAS", str(tmp_path / "absent"))

@@ -275,8 +275,8 @@ def test_descriptors_are_read_at_each_launch():
 def test_scratch_memory_comes_from_the_allocator():
     @kiln.jit
     def double(x):
-        rows = tl.make_tensor_descriptor(x, [16, 8], [8, 1], [8, 8])
-        rows.store([8 * tl.program_id(0), 0], 2 * rows.load([8 * tl.program_id(0), 0]))
+        rows = tl.make_tensor_descriptor(x + 64 * tl.program_id(0), [8, 8], [8, 1], [8, 8])
+        rows.store([0, 0], 2 * rows.load([0, 0]))
 
     requests = []
 

@@ -84,7 +84,8 @@ def test_a_wrong_option_is_an_assertion_error_too():
 def test_scratch_is_asked_for_each_block_of_a_cluster():
     @kiln.jit
     def kernel(x):
-        tl.make_tensor_descriptor(x, [64], [1], [64]).store([0], tl.zeros([64], tl.float32))
+        own = tl.make_tensor_descriptor(x + 64 * tl.program_id(0), [64], [1], [64])
+        own.store([0], tl.zeros([64], tl.float32))
 
     x = np.zeros(64, np.float32)
     compiled = [kernel.warmup(x, grid=(1,), num_ctas=n, arch="sm90") for n in (1, 2)]

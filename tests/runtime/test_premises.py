@@ -62,6 +62,67 @@ def test_loads_that_became_tensor_copies(changes):
     np.testing.assert_array_equal(c, left @ b[inner[:, None] * b_step + np.arange(64)])
 
 
+@kiln.jit
+def wrapped_product(a, b, c, m, n, k, EDGE: tl.constexpr, USE: tl.constexpr):
+    row, column = tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 64)
+    depth = tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for done in range(0, k, 64):
+        left = tl.load(a + EDGE(row, m)[:, None] * k + done + depth[None, :])
+        right = tl.load(b + (done + depth[:, None]) * n + EDGE(column, n)[None, :])
+        total = tl.dot(left, right, total)
+    inside = (row[:, None] < m + (USE == "one more row")) & (column[None, :] < n)
+    if USE == "less its largest":
+        total -= tl.max(total, 1)[:, None] + tl.sum(total, 0)[None, :]
+    if USE == "transposed":
+        total = total.T
+    tl.store(c + row[:, None] * 64 + column[None, :], total * 2, inside)
+
+
+@kiln.jit
+def wrap(index, size):
+    return index % size
+
+
+@kiln.jit
+def clamp(index, size):
+    return tl.minimum(index, size - 1)
+
+
+@kiln.jit
+def restart(index, size):
+    return tl.where(index < size, index, 0)
+
+
+EDGES = {
+    wrap: lambda index, size: index % size,
+    clamp: lambda index, size: np.minimum(index, size - 1),
+    restart: lambda index, size: np.where(index < size, index, 0),
+}
+
+
+@on_hopper
+@pytest.mark.parametrize("edge", EDGES, ids=lambda it: it.__name__)
+@pytest.mark.parametrize("use", ["masked", "one more row", "less its largest", "transposed"])
+def test_wrapped_indices_need_no_fallback_unless_their_rows_are_seen(edge, use):
+    m, n, k = 75, 48, 128
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in ((m, k), (k, n)))
+    c, expected = np.zeros((2, 128, 64), np.float32)
+    kernel = wrapped_product[(2,)](a, b, c, m, n, k, edge, use)
+    rows, columns = EDGES[edge](np.arange(128), m), EDGES[edge](np.arange(64), n)
+    tiles = (a[rows].astype(np.float32) @ b[:, columns]).reshape(2, 64, 64)
+    if use == "less its largest":
+        tiles -= tiles.max(2, keepdims=True) + tiles.sum(1, keepdims=True)
+    if use == "transposed":
+        tiles = tiles.swapaxes(1, 2)
+    stored = np.s_[: m + (use == "one more row"), :n]
+    expected[stored] = 2 * tiles.reshape(128, 64)[stored]
+    np.testing.assert_array_equal(c, expected)
+    assert "cp.async.bulk.tensor" in kernel.asm["ptx"]
+    assert kernel.fallback_launches == (use != "masked")
+
+
 def test_a_kernel_from_compile_keeps_its_parameters():
     signature = dict(zip(product.arg_names, ["*fp16", "*fp16", "*fp32", *["i32"] * 5]))
     promises = {(i,): [["tt.divisibility", 16]] for i in range(8)}

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pytest
 from backend import test_yardstick as yardstick
 from backend.targets import take_kernels
 from deletions import delete_each
@@ -34,17 +35,30 @@ def example(module, run):
     gemm.launcher(a, b, c, module.gemm, programs=1)()
 
 
-# These are long enough for every ring to wrap, without which a wait for a free slot is idle.
-WORKLOADS = yardstick.WORKLOADS | {
-    "matmul_pointers_ragged": partial(yardstick.matmul_pointers, m=136, n=272, k=400),
-    "attention_d64": partial(yardstick.attention, d=64, causal=False, length=640),
-    "attention_d128": partial(yardstick.attention, d=128, causal=False, length=640),
-    "attention_d128_causal": partial(yardstick.attention, d=128, causal=True, length=768),
-    "linear_attention": partial(yardstick.linear_attention, heads=1, length=1024),
-    "gemm": partial(example, gemm),
-    "gemm_mosaic": partial(example, gemm_mosaic),
+def at_depths(workload, *depths, **sizes):
+    return [partial(workload, k=k, **sizes) for k in depths]
+
+
+# A kernel's launches are long enough for every ring to wrap, without which a wait for a free slot
+# is idle. The shortest products leave their stores to the code that follows the loop.
+WORKLOADS = {name: [workload] for name, workload in yardstick.WORKLOADS.items()} | {
+    "matmul_pointers": at_depths(yardstick.matmul_pointers, 384, 64, m=384, n=256),
+    "matmul_pointers_ragged": at_depths(yardstick.matmul_pointers, 400, 48, m=264, n=240),
+    "matmul_descriptors": at_depths(yardstick.WORKLOADS["matmul_descriptors"], 384, 64, m=640),
+    "matmul_descriptors_fp8": at_depths(
+        yardstick.WORKLOADS["matmul_descriptors_fp8"], 768, 128, m=640
+    ),
+    "attention_d64": [partial(yardstick.attention, d=64, causal=False, length=640)],
+    "attention_d128": [partial(yardstick.attention, d=128, causal=False, length=384)],
+    "attention_d128_causal": [partial(yardstick.attention, d=128, causal=True, length=768)],
+    "linear_attention": [partial(yardstick.linear_attention, heads=1, length=1024)],
+    "gemm": [partial(example, gemm)],
+    "gemm_mosaic": [partial(example, gemm_mosaic)],
 }
-LEFT_OUT_OF_SAMPLE = "attention_d64", "attention_d128_causal", "linear_attention", "gemm_mosaic"
+LEFT_OUT_OF_SAMPLE = (
+    "matmul_pointers", "matmul_descriptors_fp8", "attention_d64", "attention_d128_causal",
+    "linear_attention", "gemm_mosaic",
+)  # fmt: skip
 
 # Each reason has a pattern for "kernel: instruction", and one for the code that follows.
 # These are parts of one op that cost nothing, are not there for order, or serve other sizes.
@@ -52,6 +66,10 @@ HARMLESS = {
     "the diagonal takes one trip here, so no trip overlaps and few slots are refilled": (
         r"causal: wgmma\.wait_group",
         "",
+    ),
+    "a trip takes one strip of the last tile, so this one remains only if a loop has no trips": (
+        r"matmul_\w+: (cp\.async\.bulk\.wait|fence\.proxy|bar\.sync)",
+        r"(?s)(?!.*wgmma\.wait)(.*?cp\.async\.bulk\.tensor){8}",
     ),
     "the accumulator was last written by a wgmma of its shape, or before an earlier fence": (
         r"wgmma\.fence",
@@ -72,6 +90,10 @@ HARMLESS = {
     ),
 }
 WASTE = {
+    "the last tile's last strip frees a slot that nothing fills": (
+        r"matmul_\w+: cp\.async\.bulk\.wait",
+        r"(?s)(?!.*stmatrix).*bulk\.wait",
+    ),
     "the producer also waits for a shallower ring, which is released after the next wait": (
         r"linear_attention: wgmma\.wait_group",
         r"[^\[]*mbarrier\.arrive",
@@ -103,19 +125,27 @@ def reason_for(verdict, name):
     return f"unexplained: {verdict.text} on line {verdict.before.count(chr(10)) + 1} of {name}"
 
 
-def test_what_is_not_missed_is_explained_and_little_is_waste(monkeypatch):
+def launches_of(name, run):
+    """Returns the kernel, and a function that makes the workload's launches with one like it."""
     launches, launch = [], CompiledKernel._launch
-    monkeypatch.setattr(CompiledKernel, "_launch", lambda *given: launches.append(given))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CompiledKernel, "_launch", lambda *given: launches.append(given))
+        for workload in WORKLOADS[name]:
+            for module in (yardstick.K, gemm, gemm_mosaic):
+                take_kernels(module)
+            workload(run)
+    return launches[0][0], lambda kernel: [launch(kernel, *rest) for _, *rest in launches]
+
+
+def test_what_is_not_missed_is_explained_and_little_is_waste(monkeypatch):
+    monkeypatch.setenv("KILN_MULTIPROCESSORS", "1")
     counts = Counter()
-    for name, workload in WORKLOADS.items():
+    for name in WORKLOADS:
         if name in LEFT_OUT_OF_SAMPLE and not os.environ.get("KILN_TEST_ALL_DELETIONS"):
             continue
-        for module in (yardstick.K, gemm, gemm_mosaic):
-            take_kernels(module)
-        workload(Run("sm_90"))
-        compiled, *arguments = launches.pop()
-        launch(compiled, *arguments)
-        for verdict in delete_each(compiled, lambda it, rest=arguments: launch(it, *rest)):
+        compiled, launch = launches_of(name, Run("sm_90"))
+        launch(compiled)
+        for verdict in delete_each(compiled, launch):
             counts["missed" if verdict.is_reported else reason_for(verdict, name)] += 1
     for reason, count in counts.most_common():
         print(count, reason)

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +6,7 @@ import kiln
 import ml_dtypes
 import numpy as np
 import pytest
+from backend.targets import assemble, assemblers
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 sys.path.insert(0, str(EXAMPLES))
@@ -38,12 +38,9 @@ def test_ragged_sizes(kernel, dtype, num_ctas, sizes):
 
 @each_kernel
 def test_ptxas_neither_serializes_nor_spills(kernel):
-    if not shutil.which("ptxas"):
+    if not assemblers():
         pytest.skip("needs ptxas")
-    command = ["ptxas", "-v", "-arch=sm_90a", "-o", "/dev/null", "/dev/stdin"]
-    ptx = multiply(kernel, 2, 8, 8).asm["ptx"]
-    report = subprocess.run(command, input=ptx, text=True, capture_output=True, check=True).stderr
-    assert "(C75" not in report and " 0 bytes spill stores" in report, report
+    assert assemble(multiply(kernel, 2, 8, 8)) == 0
 
 
 @pytest.mark.parametrize("script", ["gemm.py", "gemm_mosaic.py"])

@@ -8,6 +8,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import kiln
+import torch
 from kiln.compiler.compiler import Stages
 
 
@@ -42,8 +43,19 @@ def _nothing(*args: object, **kwargs: object) -> nullcontext[None]:
     return nullcontext()
 
 
+def _product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> None:
+    """As Triton's binding does, it lets a GPU sum fp8 products with fewer bits."""
+    if a.device.type == "cpu":
+        c.copy_(a.float() @ b.float().T)
+    elif a.itemsize > 1:
+        torch.matmul(a, b.T, out=c)
+    else:
+        one = torch.ones((), device=a.device)
+        c.copy_(torch._scaled_mm(a, b.T, one, one, out_dtype=c.dtype, use_fast_accum=True))
+
+
 def _cublas(workspace: object) -> SimpleNamespace:
-    return SimpleNamespace(matmul=lambda a, b, c: c.copy_(a.float() @ b.float().T))
+    return SimpleNamespace(matmul=_product)
 
 
 def _cga_layout(blocks: list[int], split: list[int], order: list[int]) -> list[list[int]]:

@@ -26,6 +26,7 @@ from ._tuning import (
     Chip,
     Tiling,
     forward_tiling,
+    most_queries,
     padded,
     split_count,
     tiles_in_a_turn,
@@ -114,7 +115,8 @@ def _choose_form(p: Problem, sizes: Sizes, chip: Chip) -> tuple[ForwardForm, Til
     shares = sizes.values_are_keys and len(parts) > 1
     columns = padded(value_width)
     size = p.q.dtype.itemsize
-    tiling = forward_tiling(chip, sizes.max_queries * pack, parts, 0 if shares else columns, size)
+    rows = most_queries(chip, p, sizes.batch * heads // pack, sizes.max_queries * pack)
+    tiling = forward_tiling(chip, rows, parts, 0 if shares else columns, size)
     form = ForwardForm(
         heads, group, width, value_width, parts, columns, tiling.queries, tiling.keys, pack,
         sizes.page_size, False, p.is_interleaved,

@@ -60,6 +60,10 @@ def padded(width: int) -> int:
 def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: int) -> Tiling:
     key_bytes = sum(map(next_power_of_2, parts)) * size
     row_bytes = key_bytes + next_power_of_2(values) * size
+    if chip.has_warpgroups and rows > 64 and max(*parts, values) <= 64:
+        # The softmax sets the pace, and it takes four warpgroups to keep its units busy.
+        return Tiling(256, 80, 16, 2, True) if rows > 128 else Tiling(128, 64, 8, 2, False, 2)
+    rows = min(rows, 128)
     if len(parts) > 1:
         queries, keys, warps = (min(rows, 32), 64, 4) if chip.has_warpgroups else (16, 64, 8)
     elif chip.has_large_products and rows > 32:
@@ -79,11 +83,19 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
     return Tiling(queries, keys, warps, stages, is_persistent, 2 if rows <= 32 and room > 1 else 1)
 
 
+def most_queries(chip: Chip, p: Problem, heads: int, queries: int) -> int:
+    """In a tile, for so many heads of all sequences. The largest tiles have no spare registers."""
+    extras = p.block_table, p.cu_seqlens_q, p.seed, p.alibi_slopes
+    is_plain = all(it is None for it in extras) and not p.softcap and p.q.dtype.itemsize == 2
+    has_enough = queries >= 2048 and heads * queries >= 1024 * chip.multiprocessors
+    return 256 if is_plain and has_enough else min(queries, 128)
+
+
 def forward_tiling(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: int) -> Tiling:
-    """For at most `rows` queries of a head, keys in runs of `parts` columns, values of so many more
+    """For tiles of at most `rows` queries, keys in runs of `parts` columns, values of so many more
     columns, and elements of `size` bytes.
     """
-    rows = min(max(next_power_of_2(rows), 16), 128)
+    rows = max(next_power_of_2(rows), 16)
     return overrides.get("forward") or _forward(chip, rows, parts, values, size)
 
 

@@ -138,6 +138,10 @@ class Stages(Mapping):
     def __getitem__(self, name: str) -> Any:
         # Kiln has one tile IR where Triton has two.
         name = "ir" if name in ("ttir", "ttgir") else name
+        if name == "sass" and "cubin" in self:  # not listed, since it needs one more program
+            from ..tools.disasm import get_sass
+
+            return get_sass(self["cubin"])
         if name not in self._names:
             raise KeyError(f"a kernel has {', '.join(self._names)}, but no {name}")
         if name not in self._made:

@@ -1,8 +1,19 @@
 // host_maps.c: a descriptor that the kernel makes from its arguments alone is the same in every
 // block, so the launcher can make it, once and with no scratch memory.
+#include "analysis/alias.h"
 #include "ir/tensor_map.h"
 #include "plan/premises.h"
 #include "plan/steps.h"
+
+// As a parameter, the descriptor will count as apart from everything else.
+static bool is_only_way_in(const Kernel *kernel, const Node *make, const Value *base) {
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (!has_trait(node, READS_GLOBAL | WRITES_GLOBAL) || node->op == OP_MAKE_DESCRIPTOR) continue;
+    const Value *origin = pointer_origin(operand(node, 0));
+    if ((!origin || origin == base) && operand(node, 0) != result(make, 0)) return false;
+  }
+  return true;
+}
 
 // The parameter that is the descriptor's base, if the launcher can make the descriptor.
 static const Parameter *known_base(Premises *premises, const Node *make) {
@@ -12,9 +23,8 @@ static const Parameter *known_base(Premises *premises, const Node *make) {
   if (base->region != kernel->body || make->attributes.flags) return NULL;
   for (int i = 1; i < make->operands.count; i++)
     if (launch_knowledge(premises, operand(make, i)) != KNOWN_EXACTLY) return NULL;
-  // The launcher refuses a derived map of memory that the kernel writes.
   const Parameter *parameter = &kernel->record.parameters.items[base->index];
-  return parameter->is_written ? NULL : parameter;
+  return !parameter->is_written || is_only_way_in(kernel, make, base) ? parameter : NULL;
 }
 
 static bool leave_to_launcher(Premises *premises, Node *make) {

@@ -142,9 +142,29 @@ static Polynomial expand_arithmetic(Walk *w, const Node *node, const Axes *axes)
   return product;
 }
 
+static Polynomial gap_of(Walk *w, const Node *compare, const Axes *axes) {
+  Polynomial gap = expand(w, operand(compare, 0), axes);
+  Polynomial limit = expand(w, operand(compare, 1), axes);
+  add_product(&gap, -1, &limit, &MONOMIAL_ONE);
+  if (compare->op == OP_LE || compare->op == OP_MIN)
+    add_monomial(&gap, (Monomial){.coefficient = -1, .dim = NO_DIM});
+  for (int i = 0; i < 2; i++)
+    PUSH(w->expansion->kernel->ctx, w->expansion->widened, operand(compare, i));
+  return gap;
+}
+
+static Polynomial expand_to_edge(Walk *w, const Node *compare, Value *inside, const Axes *axes) {
+  Expansion *e = w->expansion;
+  Polynomial gap = gap_of(w, compare, axes);
+  PUSH(e->kernel->ctx, *e->edges, gap);
+  PUSH(e->kernel->ctx, e->natural, operand(compare, 0));
+  return expand(w, inside, axes);
+}
+
 // (start + i) % n is start % n + i, if the tile's extent divides both scalars.
 static Polynomial expand_remainder(Walk *w, Node *node, const Axes *axes) {
   Expansion *e = w->expansion;
+  if (e->edges) return expand_to_edge(w, node, operand(node, 0), axes);
   const Type *tile = result(node, 0)->type, *type = element_type(e->kernel, tile);
   int64_t extent = shape_elements(&tile->shape);
   Polynomial sum = expand(w, operand(node, 0), axes), divisor = expand(w, operand(node, 1), axes);
@@ -184,8 +204,10 @@ static Polynomial expand_clamp(Walk *w, Node *node, const Axes *axes) {
   bool is_uniform = made_by(limit, OP_CONST) ||
                     (made_by(limit, OP_BROADCAST) && !is_tile(operand(limit->node, 0)));
   if (!is_uniform || is_float(index->type)) return FAILED;
+  Value *inside = operand(node, node->op == OP_SELECT);
+  if (e->edges) return expand_to_edge(w, compare, inside, axes);
   PUSH(e->kernel->ctx, e->natural, build_margin(e->kernel, compare));
-  return expand(w, operand(node, node->op == OP_SELECT), axes);
+  return expand(w, inside, axes);
 }
 
 static Polynomial expand_node(Walk *w, Value *value, const Axes *axes) {
@@ -243,4 +265,8 @@ static Polynomial expand(Walk *w, Value *value, const Axes *axes) {
 
 Polynomial expand_tile(Expansion *e, Value *tile, const Axes *axes) {
   return expand(&(Walk){.expansion = e}, tile, axes);
+}
+
+Polynomial expand_gap(Expansion *e, const Node *compare, const Axes *axes) {
+  return gap_of(&(Walk){.expansion = e}, compare, axes);
 }

@@ -22,6 +22,8 @@ typedef struct {
   Monomial term[MAX_MONOMIALS];
 } Polynomial;
 
+typedef LIST(Polynomial) Edges;
+
 // Start from `(Expansion){.kernel = kernel}`.
 typedef struct {
   Kernel *kernel;
@@ -29,6 +31,9 @@ typedef struct {
   Value *base;    // of the pointers expanded last
   Values widened; // integers that were extended or compared: none of them may wrap
   Values natural; // integers that must not be negative
+  // If set, an index that is wrapped or clamped counts as itself, which it is where the gap that is
+  // listed here is negative.
+  Edges *edges;
 } Expansion;
 
 // Dimension d of the tile runs along coordinate `dim[d]`.
@@ -38,6 +43,9 @@ typedef struct {
 
 // For pointers, the count of elements from their base.
 Polynomial expand_tile(Expansion *e, Value *tile, const Axes *axes);
+// Negative where the first operand of a LT or a REM is the lesser, or that of a LE or a MIN is not
+// the greater.
+Polynomial expand_gap(Expansion *e, const Node *compare, const Axes *axes);
 // For an op that only moves elements, the axes of its operand. False if dimensions are regrouped.
 bool operand_axes(const Node *node, const Axes *axes, Axes *moved);
 

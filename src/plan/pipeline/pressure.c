@@ -35,13 +35,23 @@ static void number_nodes(Ranges *r, const Region *within) {
   }
 }
 
+static bool renames(const Node *node) {
+  return node && (node->op == OP_RESHAPE || node->op == OP_PERMUTE || node->op == OP_RESIZE) &&
+         is_tile(operand(node, 0));
+}
+
+static const Value *original(const Value *tile) {
+  return renames(tile->node) ? original(operand(tile->node, 0)) : tile;
+}
+
 static bool gives_cheap_tiles(Ranges *r, const Node *node) {
   if (node->op == OP_CONST || node->op == OP_RANGE || node->op == OP_BROADCAST) return true;
   if (!has_trait(node, ELEMENTWISE | REARRANGES) || node->results.count != 1) return false;
   int *depth = &r->depth[result(node, 0)->id];
   for (int i = 0; i < node->operands.count; i++) {
-    if (r->weight[operand(node, i)->id]) return false;
-    *depth = max_int(*depth, r->depth[operand(node, i)->id] + 1);
+    int id = original(operand(node, i))->id;
+    if (r->weight[id]) return false;
+    *depth = max_int(*depth, r->depth[id] + 1);
   }
   return *depth <= CHEAP_DEPTH;
 }
@@ -58,6 +68,7 @@ static void define(Ranges *r, const Values *values, int position) {
 // A branch that passes the tile through unchanged needs no second copy of it, and the assembler can
 // do a reduction early.
 static void use(Ranges *r, const Value *tile, const Node *user) {
+  tile = original(tile);
   const Node *owner = user->parent->owner;
   bool passes = user->op == OP_YIELD && owner && owner->op == OP_IF && !has_effects(owner);
   int until = r->of_node[passes ? owner->id : user->id].first;
@@ -68,6 +79,7 @@ static void use(Ranges *r, const Value *tile, const Node *user) {
 }
 
 static void find_ranges(Ranges *r, const Node *node) {
+  if (renames(node)) return;
   for (int i = 0; i < node->operands.count; i++)
     if (is_tile(operand(node, i))) use(r, operand(node, i), node);
   for (int i = 0; i < node->regions.count; i++)

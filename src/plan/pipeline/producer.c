@@ -7,6 +7,7 @@
 // free.
 #include "plan/pipeline/skew.h"
 #include "plan/pipeline/split.h"
+#include "plan/pipeline/stores.h"
 #include "plan/steps.h"
 
 typedef struct {
@@ -27,11 +28,18 @@ static int arrivals_to_fill(const Roles *s, const Ring *ring) {
   return by_engine + (s->warps > 1 ? s->warps : 0);
 }
 
+static bool is_refilled(const Roles *s, const Channel *channel) {
+  EACH_CHANNEL (c, &s->split.supply) {
+    if (c != channel && c->ring == channel->ring) return true;
+  }
+  return s->split.supply.rings.items[channel->ring].repeats;
+}
+
 static void produce(const Roles *s, const Channel *channel, Position at) {
   const Ring *ring = &s->split.supply.rings.items[channel->ring];
   const Streams *streams = &channel->streams;
   Builder b = builder_after(s->kernel, twin(s, streams->items[streams->count - 1].copy));
-  build_slot_wait(&b, ring->empty, at);
+  if (is_refilled(s, channel)) build_slot_wait(&b, ring->empty, at);
   Value *full = build_slot(&b, ring->full, at.slot);
   if (has_copy(streams, OP_TMA_LOAD))
     build_planned(&b, OP_MBARRIER_EXPECT, engine_bytes(streams), OPERANDS(full, NULL));
@@ -92,10 +100,10 @@ static void consume(const Roles *s, const Channel *channel, Position at) {
     build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);
   b = last->op == OP_YIELD ? builder_before(s->kernel, last) : builder_after(s->kernel, last);
   b.reason = "the copy engine overwrites what these threads have read";
-  if (joins_ops(streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
+  if (is_refilled(s, channel) && joins_ops(streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
     build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);
   if (channel->overlaps) release_late(s, channel, at.slot);
-  else build_release(&b, ring, at.slot, NULL);
+  else if (is_refilled(s, channel)) build_release(&b, ring, at.slot, NULL);
   for (int i = 0; i < streams->count; i++)
     read_from_ring(s->kernel, &streams->items[i], ring->buffers.items[i], at.slot);
 }
@@ -243,6 +251,7 @@ void split_producer(Kernel *kernel) {
     for (int i = 0; i < node->regions.count; i++)
       fit_to_warps(kernel, &region(node, i)->arguments, s.warps);
   }
-  if (chip_has(kernel->chip, FEATURE_WARPGROUP_MMA))
-    skew_products(kernel, region(roles, 0), occupancy);
+  if (!chip_has(kernel->chip, FEATURE_WARPGROUP_MMA)) return;
+  if (occupancy->blocks == 1) defer_sends(kernel, region(roles, 0), occupancy->spare_registers);
+  skew_products(kernel, region(roles, 0), occupancy);
 }

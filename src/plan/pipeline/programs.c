@@ -5,6 +5,7 @@
 
 #include "analysis/alias.h"
 #include "plan/pipeline/programs.h"
+#include "plan/pipeline/stores.h"
 #include "plan/premises.h"
 #include "plan/steps.h"
 
@@ -137,6 +138,7 @@ bool keep_blocks_resident(Kernel *kernel, int blocks) {
   }
   while (loop->next->op != OP_YIELD) move_node(&b, loop->next);
   build_node(&b, OP_YIELD, 0, NULL);
+  keep_store_buffers(kernel, loop);
   apply_replacements(kernel->body);
   drop_dead_code(kernel);
   kernel->record.resident_blocks = blocks;

@@ -1,6 +1,7 @@
 #include "plan/pipeline/split.h"
 
 #include "analysis/alias.h"
+#include "plan/pipeline/holding.h"
 #include "plan/pipeline/programs.h"
 
 bool is_supplied(const Split *s, const Node *node) {
@@ -121,6 +122,9 @@ bool choose_split(Kernel *kernel, Split *split) {
     *split = widest_split(kernel);
     add_remark(kernel, kernel->at, "each block stays, and runs one program after another");
   }
+  if (!split->obstacle && split->occupancy.blocks == 1 &&
+      hold_left_operands(kernel, split->occupancy.spare_registers))
+    *split = widest_split(kernel);
   add_remark(kernel, split->supply.loop->at, describe_split(split));
   return !split->obstacle;
 }

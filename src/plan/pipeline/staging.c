@@ -5,6 +5,7 @@
 #include "ir/tensor_map.h"
 #include "plan/layouts/costs.h"
 #include "plan/pipeline/occupancy.h"
+#include "plan/pipeline/stores.h"
 #include "plan/pipeline/streams.h"
 #include "plan/slice.h"
 #include "plan/steps.h"
@@ -29,47 +30,13 @@ static Value *allocate_block(Builder *b, const Value *descriptor, const Shape *s
   return build_allocate(b, buffer_type(b->kernel, block->element, shape, &layout));
 }
 
-// Builds `op` with the leading operands, followed by the access's own from `first_coordinate` on.
-static Node *build_tma(Builder *b, Op op, const Node *access, int first_coordinate, int count,
-                       Value *const *leading) {
-  Node *copy = build_node(b, op, count, leading);
-  for (int i = first_coordinate; i < access->operands.count; i++)
-    PUSH(b->kernel->ctx, copy->operands, operand(access, i));
-  copy->attributes = access->attributes;
-  return copy;
-}
-
 static void stage_descriptor_load(Kernel *kernel, Node *load) {
   Builder b = builder_before(kernel, load);
   Value *buffer = allocate_block(&b, operand(load, 0), &result(load, 0)->type->shape);
-  build_tma(&b, OP_TMA_LOAD, load, 1, OPERANDS(operand(load, 0), buffer, NULL, NULL))
-      ->attributes.flags |= FLAG_PLANNED;
+  Node *copy = build_planned(&b, OP_TMA_LOAD, 0, OPERANDS(operand(load, 0), buffer, NULL, NULL));
+  for (int i = 1; i < load->operands.count; i++)
+    PUSH(kernel->ctx, copy->operands, operand(load, i));
   load_through(&b, load, buffer);
-}
-
-// In a loop the copy runs on until its buffer is needed again. Stores of one shape take turns in
-// one buffer, which lives round the outermost loop.
-static void stage_descriptor_store(Kernel *kernel, Node *store, const Footprint *whole,
-                                   Map *buffers) {
-  Node *outer = store;
-  for (Node *owner = store->parent->owner; owner; owner = owner->parent->owner)
-    if (owner->op == OP_FOR || owner->op == OP_WHILE) outer = owner;
-  bool is_observed = may_observe(whole, operand(store, 0));
-  if (is_observed) outer = store;
-  const void *key[] = {outer, operand(store, 0)->type};
-  void **buffer = map_slot(kernel->ctx, buffers, key, sizeof key);
-  if (!*buffer) {
-    Builder b = builder_before(kernel, outer);
-    *buffer = allocate_block(&b, operand(store, 0), &operand(store, 0)->type->shape);
-    b = builder_after(kernel, outer);
-    build_node(&b, OP_TMA_WAIT, 0, NULL)->attributes.flags = is_observed ? FLAG_COMPLETE : 0;
-    build_node(&b, OP_DEALLOCATE, OPERANDS(*buffer));
-  }
-  Builder b = builder_before(kernel, store);
-  if (outer != store) build_node(&b, OP_TMA_WAIT, 0, NULL);
-  build_node(&b, OP_BUFFER_STORE, OPERANDS(*buffer, operand(store, 1)));
-  build_tma(&b, OP_TMA_STORE, store, 2, OPERANDS(operand(store, 0), *buffer));
-  remove_node(store);
 }
 
 typedef struct {
@@ -192,14 +159,8 @@ static void stage_loads(Kernel *kernel) {
 
 void stage_accesses(Kernel *kernel) {
   if (chip_has(kernel->chip, FEATURE_ASYNC_COPY)) stage_loads(kernel);
-  Footprint whole = {0};
-  for (const Node *node = kernel->body->first; node; node = node->next)
-    add_to_footprint(kernel->ctx, &whole, node);
-  Map store_buffers = {0};
-  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
     if (node->op == OP_DESCRIPTOR_LOAD) stage_descriptor_load(kernel, node);
-    if (node->op == OP_DESCRIPTOR_STORE)
-      stage_descriptor_store(kernel, node, &whole, &store_buffers);
-  }
+  stage_descriptor_stores(kernel);
   apply_replacements(kernel->body);
 }

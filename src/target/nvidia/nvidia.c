@@ -112,6 +112,7 @@ static const Target nvidia = {
     .special = read_special,
     .shuffle = shuffle,
     .uniform = make_uniform,
+    .any_lane = ptx_any_lane,
     .barrier = barrier,
     .load = ptx_load,
     .store = ptx_store,

@@ -46,6 +46,7 @@ void ptx_load_matrices(Lowering *l, Term *address, bool transposed, int count, T
 void ptx_store_matrices(Lowering *l, Term *address, Term *when, bool transposed, int count,
                         Term *const *words);
 Term *ptx_reduce_warp(Lowering *l, Op op, const Type *type, Term *x);
+Term *ptx_any_lane(Lowering *l, Term *predicate);
 
 // memory.c
 void ptx_load(Lowering *l, Transfer *transfer);

@@ -39,3 +39,12 @@ Term *ptx_reduce_warp(Lowering *l, Op op, const Type *type, Term *x) {
       .result_bits = 32};
   return term_resize(l->thread, add_vendor(l->thread, &instr)[0], x->bits, false);
 }
+
+Term *ptx_any_lane(Lowering *l, Term *predicate) {
+  VendorInstr instr = {.text = "vote.sync.any.pred $0, $1, -1",
+                       .effect = EFFECT_READS,
+                       WITH_TERMS(predicate),
+                       .result_count = 1,
+                       .result_bits = 1};
+  return add_vendor(l->thread, &instr)[0];
+}

@@ -64,6 +64,12 @@ _WHEEL_FOLDERS = (
 )
 
 
+def wheel_folders() -> str:
+    """Where installed wheels keep NVIDIA's programs, between colons."""
+    folders = (os.path.join(root, it) for it in _WHEEL_FOLDERS for root in sys.path if root)
+    return ":".join(filter(os.path.isdir, folders))
+
+
 class CUDAOptions:
     """The options of one compilation, as attributes."""
 
@@ -108,9 +114,7 @@ class CUDAOptions:
         """Returns the fields of a KilnToolchain."""
         if self.backend_name != "cuda":
             return None, None, knobs.cache.dir, None
-        folders = (os.path.join(root, it) for it in _WHEEL_FOLDERS for root in sys.path if root)
-        search_path = ":".join(filter(os.path.isdir, folders))
-        return knobs.nvidia.ptxas_path, search_path, knobs.cache.dir, self.ptx_options
+        return knobs.nvidia.ptxas_path, wheel_folders(), knobs.cache.dir, self.ptx_options
 
     def hash(self) -> str:
         from hashlib import sha256
