@@ -5,9 +5,6 @@ import kiln.language as tl
 
 from .scores import INFINITY, LN_2
 
-# The running maximum may lag by this power of two, so that few trips have to scale the sums.
-SLACK = 8
-
 
 def _as_tuple(tiles):
     return tiles if isinstance(tiles, tuple) else (tiles,)
@@ -51,6 +48,8 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
     WEIGHT: tl.constexpr = _weight_type(query[0].dtype)
     # Weights of 8 bits are scaled up, to use the range above 1 as well.
     HEADROOM: tl.constexpr = 8 if WEIGHT.primitive_bitwidth == 8 else 0
+    # The running maximum may lag by this power of two, so that few trips have to scale the sums.
+    SLACK: tl.constexpr = 0.75 if HEADROOM else 8
     SUMS: tl.constexpr = 4 if M >= 64 else 1
 
     past = keys.length - queries.length // heads
@@ -77,8 +76,7 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
             adjusted = scores.mask(adjusted, positions, at, offsets, keys.length)
         # Kept as the rounded exponent, so that the decay is exactly 1 while it stays the same.
         new_top = tl.maximum(top, tl.max(adjusted, 1) * unit)
-        if not HEADROOM:
-            new_top = tl.where(new_top > top + SLACK, new_top, top)
+        new_top = tl.where(new_top > top + SLACK, new_top, top)
         shift = tl.where(new_top == -INFINITY, 0.0, new_top)
         decay = tl.exp2(top - shift)
         if HEADROOM:

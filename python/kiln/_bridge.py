@@ -9,6 +9,7 @@ from .errors import KernelFault
 from .language._constexpr import constexpr
 from .language._native import Native
 from .runtime._allocation import allocate_scratch
+from .runtime._constant_keys import key_of
 from .runtime.callable import JITCallable
 from .runtime.errors import OutOfResources, PTXASError
 from .runtime.storage import storages, write_back
@@ -55,23 +56,6 @@ def sort_of(value: Any) -> int:
     if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic):
         return _NUMPY_SORTS.get(value.dtype.kind, UNSUPPORTED)
     return FOREIGN if is_foreign_array(value) else UNSUPPORTED
-
-
-def key_of(value: Any) -> object:
-    """Returns something hashable that is equal for constants that compile alike."""
-    if isinstance(value, constexpr):
-        return key_of(value.value)
-    if isinstance(value, JITCallable):
-        return value, value.src
-    if isinstance(value, (tuple, list)):
-        return type(value), *map(key_of, value)
-    if isinstance(value, dict):
-        return dict, *map(key_of, value.items())
-    if getattr(type(value), "__triton_aggregate__", False):
-        return type(value), key_of(vars(value))
-    if isinstance(value, float) or type(value).__hash__ is None:
-        return type(value), repr(value)
-    return type(value), value
 
 
 def print_output(text: bytes) -> None:

@@ -72,6 +72,12 @@ void lower_if(Lowering *l, const Node *node) {
   unflatten_all(l, end_if(t, branch, second.items), &node->results);
 }
 
+static Term **close_loop(Lowering *l, Instr *loop, Term *again, const Terms *next) {
+  Term **results = end_loop(l->thread, loop, again, next->items);
+  if (l->target->after_loop) l->target->after_loop(l, loop);
+  return results;
+}
+
 // The test is lowered twice: as the guard, and after the body.
 void lower_while(Lowering *l, const Node *node) {
   const Region *test = region(node, 0), *body = region(node, 1);
@@ -84,11 +90,12 @@ void lower_while(Lowering *l, const Node *node) {
   pass_operands(l, lower_region(l, body), &test->arguments);
   lower_region(l, test);
   Terms next = flatten_operands(l, verdict, 1);
-  unflatten_all(l, end_loop(l->thread, loop, term_of(l, operand(verdict, 0)), next.items),
-                &node->results);
+  unflatten_all(l, close_loop(l, loop, term_of(l, operand(verdict, 0)), &next), &node->results);
 }
 
 // Counted loops.
+
+enum { TINY_LOOP = 12 }; // instructions
 
 typedef struct {
   Term *start, *stop, *step;
@@ -111,11 +118,20 @@ static Term *comes_before(Thread *t, const Count *c, Term *x, Term *y) {
   return term_apply(t, T_LT, c->mode, c->descends ? y : x, c->descends ? x : y, NULL);
 }
 
+static bool is_tiny(const Block *body) {
+  int count = 0;
+  for (const Instr *instr = body->first; instr; instr = instr->next)
+    if (instr->blocks[0] || ++count > TINY_LOOP) return false;
+  return true;
+}
+
 // A step may carry the index past the end of its type. So the index is compared before the step,
 // with a bound that is one step short, and that stops at the other end of the type.
 static Term *has_next(Thread *t, const Count *c, Term *index) {
-  if (!c->descends && term_equals(c->step, 1))
-    return comes_before(t, c, index, term_with(t, T_ADD, c->stop, -1));
+  bool counts_up = !c->descends && term_equals(c->step, 1);
+  if (counts_up && is_tiny(t->block)) // ptxas unrolls only a loop of this form
+    return comes_before(t, c, term_with(t, T_ADD, index, 1), c->stop);
+  if (counts_up) return comes_before(t, c, index, term_with(t, T_ADD, c->stop, -1));
   uint64_t lowest = c->mode.scalar == SCALAR_I32 ? UINT64_C(1) << (index->bits - 1) : 0;
   Term *nearest = term_with(t, T_ADD, c->step, (int64_t)(lowest - c->descends));
   Term *stop = term_apply(t, c->descends ? T_MIN : T_MAX, c->mode, c->stop, nearest, NULL);
@@ -224,5 +240,5 @@ void lower_for(Lowering *l, const Node *node) {
   lower_region(l, body);
   Term *again = has_next(t, &count, index);
   Terms next = next_terms(l, node, term_add(t, index, count.step), carried);
-  unflatten_carried(l, node, end_loop(t, loop, again, next.items) + 1, node->results.items);
+  unflatten_carried(l, node, close_loop(l, loop, again, &next) + 1, node->results.items);
 }

@@ -58,7 +58,8 @@ typedef struct {
   void (*load_remote)(Lowering *l, Term *address, Term *block, int bytes, Term **words);
   // May be NULL. Combines `x` over all lanes, or returns NULL if no instruction does.
   Term *(*reduce_warp)(Lowering *l, Op op, const Type *type, Term *x);
-  Term *(*any_lane)(Lowering *l, Term *predicate); // may be NULL
+  Term *(*any_lane)(Lowering *l, Term *predicate);    // may be NULL
+  void (*after_loop)(Lowering *l, const Instr *loop); // may be NULL
 } Target;
 
 // The warps that run the code being lowered.

@@ -39,6 +39,13 @@ static Term *changes_anything(Lowering *l, const Value *factor) {
   return count >= FEWEST_PRODUCTS * distinct ? changes : NULL;
 }
 
+// Beside a warp's own products, ptxas would load their operands ahead of the branch, and spill.
+static bool is_beside_group_product(const Node *node) {
+  for (const Node *other = node->parent->first; other; other = other->next)
+    if (other->op == OP_GROUP_MMA) return true;
+  return false;
+}
+
 static bool lower_rescaling(Lowering *l, const Node *node) {
   const Type *type = result(node, 0)->type;
   if (!l->target->any_lane || type->element != SCALAR_F32 || !type->layout ||
@@ -47,7 +54,7 @@ static bool lower_rescaling(Lowering *l, const Node *node) {
   int side = made_by(operand(node, 1), OP_BROADCAST);
   const Value *factor = operand(node, side);
   if (!made_by(factor, OP_BROADCAST) || made_by(operand(node, !side), OP_BROADCAST) ||
-      !follows_running_maximum(factor, MOST_STEPS))
+      !follows_running_maximum(factor, MOST_STEPS) || !is_beside_group_product(node))
     return false;
   Term *changes = changes_anything(l, factor);
   if (!changes) return false;

@@ -31,7 +31,16 @@ static Term *fold_equality(Thread *t, const Draft *d) {
   Term *x = d->x, *y = d->y, *rest;
   uint64_t c;
   if (x == y) return term_bool(t, d->op == T_EQ);
-  if (!is_constant(y)) return NULL;
+  if (!is_constant(y)) {
+    if (x->bits < 32) return NULL;
+    if (has_constant(x, T_ADD, &rest, &c)) x = y;
+    else if (!has_constant(y, T_ADD, &rest, &c)) return NULL;
+    return term_with(t, d->op, term_unsigned(t, T_SUB, x, rest), (int64_t)c);
+  }
+  if (x->bits == 64 && computed_by(x, T_SUB) && y->possible < UINT32_MAX) {
+    Term *gap = term_resize(t, term_with(t, T_MIN, x, UINT32_MAX), 32, false);
+    return term_with(t, d->op, gap, (int64_t)y->possible);
+  }
   if (y->possible > x->limit || y->possible & ~x->possible) return term_bool(t, d->op == T_NE);
   if (has_constant(x, T_ADD, &rest, &c))
     return term_with(t, d->op, rest, (int64_t)(y->possible - c));

@@ -1,9 +1,15 @@
 """What an H100 or its assembler does that the ISA does not say."""
 
+import re
+
 import kiln
 import kiln.language as tl
 import numpy as np
+import pytest
 from backend.targets import Memory, each_target
+from kiln.experimental import gluon
+from kiln.experimental.gluon import language as gl
+from kiln.experimental.gluon.language.nvidia import hopper
 from kiln.tools.tensor_descriptor import TensorDescriptor
 
 
@@ -62,3 +68,40 @@ def test_a_word_of_four_equal_bytes(target):
     out = memory.put(np.zeros((16, 64), np.float32))
     product_with_repeated_rows[(1,)](memory.put(a), memory.put(b), out)
     np.testing.assert_array_equal(memory.get(out), a.sum(1)[:, None] * b)
+
+
+@gluon.jit
+def two_left_operands(a, b, out, trips, CARRIED: gl.constexpr):
+    SUMS: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 64, 16])
+    LEFT: gl.constexpr = gl.DotOperandLayout(0, SUMS, 2)
+    rows = gl.arange(0, 64, gl.SliceLayout(1, SUMS))[:, None]
+    at = rows * 64 + gl.arange(0, 64, gl.SliceLayout(0, SUMS))[None, :]
+    shared: gl.constexpr = gl.NVMMASharedLayout(128, 16)
+    right = gl.allocate_shared_memory(gl.float16, [64, 64], shared, gl.load(b + at))
+    kept = gl.convert_layout(gl.load(a + at), LEFT)
+    total = gl.zeros((64, 64), gl.float32, SUMS)
+    for trip in range(trips):
+        first = hopper.warpgroup_mma(kept, right, gl.zeros_like(total), is_async=True)
+        if CARRIED:
+            first, kept = hopper.warpgroup_mma_wait(0, [first, kept])
+        else:
+            first = hopper.warpgroup_mma_wait(0, [first])
+        second = gl.convert_layout((first + trip).to(gl.float16), LEFT)
+        if trip == 1:
+            gl.store(out + 4096 + at, total)
+            gl.barrier()
+        total = hopper.warpgroup_mma(second, right, total)
+    gl.store(out + at, total)
+
+
+@each_target("gpu", "sm_90")
+@pytest.mark.parametrize("carried", [False, True])
+def test_a_left_operand_outlives_its_trip(target, carried):
+    memory, (a, b) = Memory(target), np.random.default_rng(0).integers(-2, 3, (2, 64, 64))
+    out = memory.put(np.zeros((2, 64, 64), np.float32))
+    halves = [memory.put(it.astype(np.float16)) for it in (a, b)]
+    kernel = two_left_operands[(1,)](*halves, out, 3, carried)
+    np.testing.assert_array_equal(memory.get(out)[0], (3 * a @ b + 3) @ b)
+    pytest.importorskip("triton", reason="its wheel has nvdisasm")
+    left_registers = re.findall(r"HGMMA\S+ R\d+, (R\d+)", kernel.asm["sass"])
+    assert len(set(left_registers)) == len(left_registers) == 8

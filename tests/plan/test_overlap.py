@@ -52,7 +52,8 @@ def attend(q, k, v, out, trips, tiles, STYLE: tl.constexpr):
 
 @pytest.mark.parametrize("style", ["scaled", "unscaled", "values first", "two parts"])
 @pytest.mark.parametrize(
-    "m, n, d, warps", [(64, 32, 32, 4), (128, 64, 128, 8), (256, 32, 64, 8), (64, 32, 32, 8)]
+    "m, n, d, warps",
+    [(64, 32, 32, 4), (128, 64, 128, 8), (128, 128, 128, 8), (256, 32, 64, 8), (64, 32, 32, 8)],
 )
 def test_a_last_product_moves_to_the_next_trip(m, n, d, warps, style):
     trips = np.array([3, 0, 1, -1, 7, 2], np.int32)
@@ -62,7 +63,7 @@ def test_a_last_product_moves_to_the_next_trip(m, n, d, warps, style):
     descriptors = itertools.starmap(TensorDescriptor.from_tensor, blocks)
     kernel = attend[(2,)](*descriptors, trips, len(trips), style, num_warps=warps, num_stages=2)
     assert says(kernel, "beside the next trip") or m < 16 * warps
-    assert says(kernel, "take turns") or d != 128
+    assert says(kernel, "take turns") == (n == 128)
     assert d != 128 or assemble(kernel) == 0
     for tile, count in enumerate(trips):
         want = np.full((m, d), 1.0 if count >= 0 else 99.0)

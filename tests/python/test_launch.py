@@ -379,3 +379,30 @@ def test_an_endless_kernel_can_be_interrupted():
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
+
+
+def make_scaler(factor):
+    @kiln.aggregate
+    class Scaler:
+        x: tl.tensor
+
+        @kiln.jit
+        def of(x):
+            return Scaler(x * factor)
+
+    return Scaler
+
+
+def make_function(factor):
+    return kiln.jit(make_scaler(factor).of.fn)
+
+
+@pytest.mark.parametrize("make", [make_scaler, make_function])
+def test_what_a_factory_makes_again_is_not_compiled_again(make):
+    @kiln.jit
+    def apply(x, MADE: tl.constexpr, IS_CLASS: tl.constexpr):
+        tl.store(x, (MADE.of if IS_CLASS else MADE)(tl.load(x)).x)
+
+    x = np.ones(1, np.float32)
+    kernels = [apply[(1,)](x, make(tl.constexpr(it)), make is make_scaler) for it in (2, 3, 2)]
+    assert x == 12 and kernels[0] is kernels[2] is not kernels[1]

@@ -48,6 +48,7 @@ WORKLOADS = {name: [workload] for name, workload in yardstick.WORKLOADS.items()}
     "matmul_descriptors_fp8": at_depths(
         yardstick.WORKLOADS["matmul_descriptors_fp8"], 768, 128, m=640
     ),
+    "matmul_int4": at_depths(yardstick.matmul_int4, 128, 256, 768),
     "attention_d64": [partial(yardstick.attention, d=64, causal=False, length=640)],
     "attention_d128": [partial(yardstick.attention, d=128, causal=False, length=384)],
     "attention_d128_causal": [partial(yardstick.attention, d=128, causal=True, length=768)],

@@ -67,7 +67,7 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
     if len(parts) > 1:
         queries, keys, warps = (min(rows, 32), 64, 4) if chip.has_warpgroups else (16, 64, 8)
     elif chip.has_large_products and rows > 32:
-        queries, keys, warps = rows, 64 if values > 128 and size > 1 else 128, rows // 16
+        queries, keys, warps = rows, 64 if values > 128 else 128, rows // 16
     else:
         queries, keys = min(rows, 128 if max(*parts, values) <= 128 else 64), 64
         warps = 8 if queries * next_power_of_2(values) > 128 * 64 else 4
@@ -78,7 +78,7 @@ def _forward(chip: Chip, rows: int, parts: tuple[int, ...], values: int, size: i
     room = chip.shared_bytes // (query_bytes + stages * keys * row_bytes + 4096)
     # The next tile's loads run beside the last one's store, so each needs room of its own.
     both_ends = queries * (key_bytes + 2 * next_power_of_2(values)) + 2 * keys * row_bytes
-    both_ends += keys * values * (size == 1)  # values of 8 bits are transposed
+    both_ends += 2 * keys * values * (size == 1)  # values of 8 bits are transposed
     is_persistent = chip.has_warpgroups and queries == 128 and both_ends < chip.shared_bytes
     return Tiling(queries, keys, warps, stages, is_persistent, 2 if rows <= 32 and room > 1 else 1)
 

@@ -20,6 +20,35 @@ def _ask(action: Callable[[Host], Any]) -> Any:
     return ask(action)
 
 
+def _is_plain(value: Any) -> bool:
+    """Does its repr say all about it?"""
+    if isinstance(value, (tuple, list)):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (int, bool, str) or isinstance(value, Constant)
+
+
+_MOST_RECORDS = 4096
+_records: dict[tuple[Any, ...], Record] = {}
+
+
+def _call_constant(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Programs make the same layouts again for each launch, so those are remembered."""
+    from .._host import is_compiling
+    from ..runtime.driver import driver
+
+    key = None
+    if not is_compiling() and _is_plain((args, *kwargs.values())):
+        key = callee, repr((args, kwargs)), driver.active, driver.active.settings_key
+    made = _records.get(key) if key else None
+    if made is None:
+        made = _ask(lambda host: host.call(callee, *args, **kwargs))
+        if key and isinstance(made, Record):
+            if len(_records) == _MOST_RECORDS:
+                _records.clear()
+            _records[key] = made
+    return made
+
+
 def front_end_name(module: str, name: str) -> str:
     """`kiln.a._private.b` and `f` give `a.b.f`."""
     return ".".join([*(part for part in module.split(".")[1:] if part[0] != "_"), name])
@@ -54,8 +83,11 @@ class Native:
         return declared.replace(parameters=sorted(parameters, key=lambda it: it.kind))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._needs_kernel:
+            return _call_constant(self, args, kwargs)
+
         def call(host: Host) -> Any:
-            if self._needs_kernel and not host.has_kernel:
+            if not host.has_kernel:
                 raise ValueError(
                     f"{self.__name__} can only be called in a kernel. "
                     "Did you forget to add @triton.jit?"
@@ -130,7 +162,7 @@ class Record(Constant):
             record_classes[cls.__name__] = cls
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        made = _ask(lambda host: host.call(type(self), *args, **kwargs))
+        made = _call_constant(type(self), args, kwargs)
         vars(self).update(vars(made), _kiln_name=made._kiln_name)  # it may be of a base class
 
     @classmethod

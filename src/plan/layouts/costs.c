@@ -6,6 +6,7 @@
 #include "base/bits.h"
 
 enum { SECTOR_BYTES = 32, LINE_BYTES = 128, VECTOR_BYTES = 16, BARRIER_COST = 40 };
+enum { UPDATE_COST = 2 }; // no cache merges the atomics that meet one sector
 
 // The index bits by ascending distance; equal ones keep their order.
 static Bases sorted_bits(const int64_t *distance, int count) {
@@ -123,7 +124,8 @@ int access_cost(const Node *access, const Facts *facts, const Layout *layout) {
     if (step >= LINE_BYTES) lines *= 2;
   }
   int vector = vector_bits(access, facts, &layout->level[LEVEL_REGISTER]);
-  return (register_count(layout) >> vector) * (1 + lines + sectors / 2);
+  int updates = access->op == OP_ATOMIC ? UPDATE_COST * sectors : 0;
+  return (register_count(layout) >> vector) * (1 + lines + sectors / 2 + updates);
 }
 
 int conversion_cost(const Layout *from, const Layout *to, int element_bytes) {

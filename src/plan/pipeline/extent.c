@@ -1,10 +1,5 @@
 #include "plan/pipeline/extent.h"
 
-static bool precedes(const Node *node, const Node *other) {
-  while (node && node != other) node = node->next;
-  return node;
-}
-
 static void cover(Extent *e, Node *node) {
   if (!node) return;
   if (!e->first || precedes(node, e->first)) e->first = node;

@@ -10,7 +10,7 @@ enum {
   MOST_BLOCKS = 4,
   RESERVED_SHARED_BYTES = 1024, // by the driver, for each block
   ROOMY_PRODUCER = 40,
-  COPYING_PRODUCER = 36, // apart from its addresses
+  COPYING_PRODUCER = 36, // apart from what it copies
   TIGHT_PRODUCER = 32,
   TIGHTEST_PRODUCER = 24,       // only where the alternative is a consumer that spills
   PRODUCT_EXTRA_REGISTERS = 32, // the assembler wants any one product to fit before the trade
@@ -66,12 +66,12 @@ bool may_copy_in_producer(const Kernel *kernel) {
          kernel->options.warps == 2 * GROUP_WARPS && !kernel->options.max_registers;
 }
 
-// Such a producer holds an address for each copy. It only serves a block that is alone anyway.
+// Such a producer only serves a block that is alone anyway.
 static Occupancy arrange_copying(const Kernel *kernel, const Needs *needs, int demand) {
   const Chip *chip = kernel->chip;
   int warps = kernel->options.warps, groups = warps / GROUP_WARPS;
   int resting = registers_for_warps(chip, warps + GROUP_WARPS);
-  int producer = round_up(COPYING_PRODUCER + 2 * needs->thread_copies, REGISTER_UNIT);
+  int producer = round_up(COPYING_PRODUCER + needs->thread_registers, REGISTER_UNIT);
   int spare = whole_units((resting * (groups + 1) - producer) / groups) - demand;
   bool is_alone =
       demand > registers_for_warps(chip, 2 * warps) || needs->wanted_bytes > chip->shared_bytes / 2;
@@ -80,8 +80,9 @@ static Occupancy arrange_copying(const Kernel *kernel, const Needs *needs, int d
 }
 
 Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {
-  int demand = chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) ? register_demand(kernel) : 0;
-  if (needs->thread_copies) return arrange_copying(kernel, needs, demand);
+  int demand =
+      chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) ? register_demand(kernel, &needs->relayed) : 0;
+  if (needs->thread_registers) return arrange_copying(kernel, needs, demand);
   bool is_free_to_choose = demand && !kernel->options.max_registers;
   for (int blocks = is_free_to_choose ? MOST_BLOCKS : 1; blocks > 1; blocks--) {
     Occupancy o = arrange(kernel, blocks, demand);

@@ -17,7 +17,8 @@ typedef struct {
 
 typedef struct {
   int wanted_bytes, least_bytes; // of shared memory
-  int thread_copies;             // that each of the producer's threads makes in one trip
+  int thread_registers;          // for what the producer's threads copy; 0 if they do not
+  Values relayed;                // tiles that only the producer will hold
 } Needs;
 
 // Could a producer whose threads copy pay for its registers?

@@ -5,13 +5,15 @@
 // tells what has landed; the copy engine, where no producer took it over, tells through an
 // mbarrier. One barrier a trip both publishes the newest slot and frees the oldest.
 #include "base/bits.h"
+#include "plan/pipeline/pressure.h"
 #include "plan/pipeline/streams.h"
 #include "plan/slice.h"
 #include "plan/steps.h"
 
 enum { CURSOR_LIVE, CURSOR_SLOT, CURSOR_INDEX, CURSOR_STATE };
 // Small stages pass quickly, so it takes more of them to cover the latency of memory.
-enum { LATENCY_BYTES = 32 << 10, MAX_DEPTH = 6 };
+enum { LATENCY_BYTES = 32 << 10, MAX_DEPTH = 6, SMALL_STAGE_BYTES = 8 << 10 };
+enum { LONG_PRODUCT_REGISTERS = 64 };
 
 typedef struct {
   Kernel *kernel;
@@ -22,6 +24,7 @@ typedef struct {
   Values rings;
   Value *landed; // a barrier for each slot, if the copy engine fills any
   int depth;
+  int64_t stage_bytes;
 } Prefetch;
 
 static Values issue_copies(const Prefetch *p, Builder *b, const Values *cursor) {
@@ -117,11 +120,17 @@ static void build_trip_start(const Prefetch *p, Builder *b, Position at, int dis
   b->reason = NULL;
 }
 
-// Copies are issued behind the trip's first product, while the matrix units work.
-static Node *issue_point(Node *top, bool overlaps) {
-  Node *node = top;
-  while (overlaps && node->op != OP_GROUP_MMA) node = node->next;
-  return overlaps ? node->next : top;
+// Copies are issued behind the trip's first product, while the matrix units work. A warp's own
+// product holds them up, so it must be all that the trip does, and long.
+static Node *issue_point(const Prefetch *p, Node *top, bool overlaps) {
+  Node *product = NULL;
+  for (Node *node = top; node; node = node->next) {
+    if (overlaps && node->op == OP_GROUP_MMA) return node->next;
+    if (node->op == OP_WARP_MMA && product) return top;
+    if (node->op == OP_WARP_MMA) product = node;
+  }
+  bool is_long = product && tile_registers(result(product, 0)->type) >= LONG_PRODUCT_REGISTERS;
+  return is_long && p->depth > 2 ? product->next : top;
 }
 
 static void build_pipeline(Prefetch *p, bool overlaps) {
@@ -149,12 +158,18 @@ static void build_pipeline(Prefetch *p, bool overlaps) {
     build_node(&b, OP_DEALLOCATE, OPERANDS(p->rings.items[i]));
 
   b = builder_before(kernel, body->first);
-  build_trip_start(p, &b, at, distance);
+  // Products hold two slots of a short ring. A barrier more keeps two in flight all the same.
+  bool issues_first = overlaps && p->stage_bytes > SMALL_STAGE_BYTES;
+  if (issues_first) {
+    build_planned(&b, OP_BARRIER, 0, 0, NULL)->reason = "the oldest slot is free";
+    carry_cursor(p, p->loop, &b, &cursor);
+  }
+  build_trip_start(p, &b, at, distance + issues_first);
   Position next = next_position(&b, at, p->depth);
   set_next_state(at.slot, next.slot);
   set_next_state(at.phase, next.phase);
-  b.before = issue_point(b.before, overlaps);
-  carry_cursor(p, p->loop, &b, &cursor);
+  b.before = issue_point(p, b.before, overlaps);
+  if (!issues_first) carry_cursor(p, p->loop, &b, &cursor);
   for (int i = 0; i < p->streams.count; i++)
     read_from_ring(kernel, &p->streams.items[i], p->rings.items[i], at.slot);
   if (overlaps) overlap_trips(kernel, p->loop);
@@ -170,22 +185,20 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
     find_loads(&p, BY_THREADS);
   }
   if (!p.streams.count) return;
-  int64_t stage_bytes = 0;
   for (int i = 0; i < p.streams.count; i++)
-    stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
-  int fitting = 1 + (int)((kernel->chip->shared_bytes - shared_demand(loop, loop)) / stage_bytes);
+    p.stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
+  int fitting = 1 + (int)((kernel->chip->shared_bytes - shared_demand(loop, loop)) / p.stage_bytes);
   bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
   int wanted = max_int(stages_of(kernel, loop), overlaps ? 3 : 2);
   if (!loop->attributes.number)
-    wanted = max_int(wanted, min_int((int)(LATENCY_BYTES / stage_bytes), MAX_DEPTH));
+    wanted = max_int(wanted, min_int((int)(LATENCY_BYTES / p.stage_bytes), MAX_DEPTH));
   p.depth = min_int(wanted, fitting);
   if (p.depth < 2) {
     add_remark(kernel, loop->at, "not pipelined: two stages do not fit in shared memory");
     return;
   }
   add_remark(kernel, loop->at,
-             format_string(kernel->ctx, "pipelined: %d loads go through rings of %d stages",
-                           p.streams.count, p.depth));
+             format_string(kernel->ctx, "pipelined: loads go through rings of %d stages", p.depth));
   build_pipeline(&p, overlaps);
 }
 

@@ -91,7 +91,7 @@ static void find_ranges(Ranges *r, const Node *node) {
     if (is_tile(operand(pending->node, 0))) use(r, operand(pending->node, 0), node);
 }
 
-int register_demand(Kernel *kernel) {
+int register_demand(Kernel *kernel, const Values *elsewhere) {
   Context *ctx = kernel->ctx;
   const Region *body = kernel->body;
   Ranges r = {.of_node = NEW_ARRAY(ctx, Range, kernel->node_count),
@@ -108,6 +108,7 @@ int register_demand(Kernel *kernel) {
     loops[r.of_node[loop->id].first]++;
     loops[r.of_node[loop->id].last]--;
   }
+  for (int i = 0; i < elsewhere->count; i++) r.weight[elsewhere->items[i]->id] = 0;
   for (int id = 0; id < kernel->value_count; id++) {
     change[r.of_value[id].first] += r.weight[id];
     change[r.of_value[id].last] -= r.weight[id];

@@ -6,7 +6,8 @@
 
 // The 32-bit registers that hold a tile.
 int tile_registers(const Type *type);
-// The most that are live at once in any loop with a warpgroup product; 0 if there is none.
-int register_demand(Kernel *kernel);
+// The most that are live at once in any loop with a warpgroup product; 0 if there is none. The
+// tiles in `elsewhere` do not count.
+int register_demand(Kernel *kernel, const Values *elsewhere);
 
 #endif

@@ -21,11 +21,15 @@ static Node *twin(const Roles *s, const Node *node) {
   return map_get(&s->twins, &node, sizeof node);
 }
 
+// Even a warp that copies nothing does, or it could fall a phase behind.
+static bool each_warp_arrives(const Roles *s, const Streams *streams) {
+  return s->warps > 1 && (has_copy(streams, OP_BUFFER_STORE) || !has_copy(streams, OP_COPY_ASYNC));
+}
+
 static int arrivals_to_fill(const Roles *s, const Ring *ring) {
-  int by_engine = has_copy(&ring->pattern, OP_TMA_LOAD);
-  if (has_copy(&ring->pattern, OP_COPY_ASYNC))
-    return by_engine + s->warps * s->kernel->chip->warp_size;
-  return by_engine + (s->warps > 1 ? s->warps : 0);
+  int by_threads = has_copy(&ring->pattern, OP_COPY_ASYNC) ? s->kernel->chip->warp_size : 0;
+  return has_copy(&ring->pattern, OP_TMA_LOAD) +
+         s->warps * (by_threads + each_warp_arrives(s, &ring->pattern));
 }
 
 static bool is_refilled(const Roles *s, const Channel *channel) {
@@ -33,6 +37,17 @@ static bool is_refilled(const Roles *s, const Channel *channel) {
     if (c != channel && c->ring == channel->ring) return true;
   }
   return s->split.supply.rings.items[channel->ring].repeats;
+}
+
+// The source stays a stream of the producer's own, for prefetch.c to read ahead.
+static void relay(Builder *b, Node *store, Value *slot) {
+  store->parent->owner->attributes.number = SOURCE_DEPTH;
+  store->operands.items[0] = slot;
+  store->attributes.flags |= FLAG_PLANNED;
+  move_node(b, store);
+  Builder after = *b;
+  after.reason = "the matrix units read what these threads have written";
+  build_planned(&after, OP_PROXY_FENCE, 0, 0, NULL);
 }
 
 static void produce(const Roles *s, const Channel *channel, Position at) {
@@ -46,6 +61,10 @@ static void produce(const Roles *s, const Channel *channel, Position at) {
   for (int i = 0; i < streams->count; i++) {
     Node *copy = twin(s, streams->items[i].copy);
     Value *slot = build_ring_slot(&b, ring->buffers.items[i], at.slot);
+    if (streams->items[i].source) {
+      relay(&b, copy, slot);
+      continue;
+    }
     if (copy->op == OP_TMA_LOAD) copy->operands.items[1] = slot;
     // Addresses that are worked out ahead of the wait would all need registers at once.
     const Node *address = operand(copy, 0)->node;
@@ -56,7 +75,7 @@ static void produce(const Roles *s, const Channel *channel, Position at) {
   }
   if (has_copy(streams, OP_COPY_ASYNC))
     build_planned(&b, OP_COPY_ARRIVE, 0, OPERANDS(full))->attributes.flags |= FLAG_COUNTED;
-  else if (s->warps > 1) // or a warp that copies nothing could fall a phase behind
+  if (each_warp_arrives(s, streams))
     build_planned(&b, OP_MBARRIER_ARRIVE, 1, OPERANDS(full, NULL))->attributes.flags |=
         FLAG_EACH_WARP;
 }
@@ -186,7 +205,7 @@ static void divide_work(Roles *s, Region *consumer, Region *producer) {
        node = next_nested(node, consumer), copy = next_nested(copy, producer)) {
     *map_slot(s->kernel->ctx, &s->twins, &node, sizeof node) = copy;
     if (has_own_effects(node) && !is_supplied(&s->split, node))
-      remove_node(slice_has(&s->split.slice, node) ? node : copy);
+      remove_node(is_producers_own(&s->split, node) ? node : copy);
   }
 }
 
@@ -242,7 +261,7 @@ void split_producer(Kernel *kernel) {
   const Occupancy *occupancy = &s.split.occupancy;
   if (occupancy->launch_registers) kernel->options.max_registers = occupancy->launch_registers;
   kernel->shared_budget = occupancy->shared_bytes;
-  s.warps = s.split.supply.thread_copies ? COPYING_WARPS : 1;
+  s.warps = s.split.supply.thread_registers ? COPYING_WARPS : 1;
   const Node *roles = build_roles(&s);
   drop_dead_code(kernel);
   const Region *producer = region(roles, 1);

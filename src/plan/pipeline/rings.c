@@ -1,6 +1,7 @@
 #include "plan/pipeline/rings.h"
 
 #include "base/bits.h"
+#include "plan/pipeline/relays.h"
 
 enum { OUTER_DEPTH = 2, SMALL_BYTES = 1024 }; // a small stream is not worth barriers of its own
 
@@ -21,15 +22,20 @@ static bool can_share(const Supply *s, const Channel *channel, int ring) {
   return true;
 }
 
-static int count_thread_copies(const Kernel *kernel, const Streams *streams) {
-  int count = 0;
-  for (int i = 0; i < streams->count; i++) {
-    const Node *copy = streams->items[i].copy;
+// An address for each copy, and the largest tile that is relayed.
+static int thread_registers(const Kernel *kernel, const Streams *streams) {
+  int threads = COPYING_WARPS * kernel->chip->warp_size, addresses = 0, relayed = 0;
+  for (const Stream *s = streams->items; s < streams->items + streams->count; s++) {
+    const Node *copy = s->source ? s->source : s->copy;
+    if (s->source) {
+      int bytes = max_int(buffer_bytes(s->buffer->type), buffer_bytes(destination(copy)->type));
+      relayed = max_int(relayed, divide_up(bytes, 4 * threads));
+    }
     if (copy->op != OP_COPY_ASYNC) continue;
-    int at_once = COPYING_WARPS * kernel->chip->warp_size * copy->attributes.access.vector;
-    count += divide_up((int)shape_elements(&operand(copy, 0)->type->shape), at_once);
+    int at_once = threads * copy->attributes.access.vector;
+    addresses += divide_up((int)shape_elements(&operand(copy, 0)->type->shape), at_once);
   }
-  return count;
+  return 2 * addresses + relayed;
 }
 
 // A channel is filled at its last copy. Copies nested before that one may hold the producer up
@@ -45,16 +51,20 @@ static bool has_copies_between(const Stream *first, const Stream *last) {
 
 static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach, bool repeats) {
   Streams streams = find_streams(kernel, within,
-                                 reach == REACH_THREAD_COPIES ? BY_ENGINE | BY_THREADS : BY_ENGINE);
+                                 reach <= REACH_THREAD_COPIES ? BY_ENGINE | BY_THREADS : BY_ENGINE);
   if (!streams.count) return;
-  s->thread_copies = max_int(s->thread_copies, count_thread_copies(kernel, &streams));
   Node *loop = is_authors_loop(within->owner) ? within->owner : NULL;
+  if (reach == REACH_RELAYS && loop && is_innermost(loop))
+    add_relays(kernel, &streams, &s->relayed);
+  s->thread_registers = max_int(s->thread_registers, thread_registers(kernel, &streams));
   if (!s->loop) s->loop = loop;
   bool overlaps = loop && !has_copies_between(streams.items, &streams.items[streams.count - 1]) &&
                   can_overlap_trips(kernel, loop, &streams);
   int first = s->channels.count;
   for (int i = 0; i < streams.count; i++) {
     Stream stream = streams.items[i];
+    if (stream.source)
+      s->source_bytes += (SOURCE_DEPTH - 1) * buffer_bytes(destination(stream.source)->type);
     bool joins = i && !has_copies_between(&streams.items[i - 1], &stream) &&
                  (overlaps || buffer_bytes(stream.buffer->type) <= SMALL_BYTES ||
                   stream.last_reader == streams.items[i - 1].last_reader);

@@ -27,8 +27,10 @@ typedef struct {
 typedef struct {
   LIST(Channel) channels; // a region's come before those of the regions inside it
   LIST(Ring) rings;
-  Node *loop;        // the first that has a channel of its own; NULL if none has
-  int thread_copies; // the most that each of the producer's threads makes in one trip
+  Node *loop;           // the first that has a channel of its own; NULL if none has
+  int thread_registers; // the most that its threads need to copy one trip's tiles; 0 if they do not
+  int source_bytes;     // that its relays need beyond one buffer each
+  Values relayed;       // the tiles on their way
 } Supply;
 
 #define EACH_CHANNEL(c, supply)                                                                    \
@@ -36,9 +38,10 @@ typedef struct {
        (c) < (supply)->channels.items + (supply)->channels.count; (c)++)
 
 // Which loads a producer takes, from the most to the fewest.
-typedef enum { REACH_THREAD_COPIES, REACH_ENGINE_COPIES, REACH_ENGINE_LOOPS } Reach;
+typedef enum { REACH_RELAYS, REACH_THREAD_COPIES, REACH_ENGINE_COPIES, REACH_ENGINE_LOOPS } Reach;
 
 enum { COPYING_WARPS = 4 }; // of a producer whose threads copy
+enum { SOURCE_DEPTH = 2 };  // of the ring from which it relays
 
 static inline Region *channel_region(const Channel *channel) {
   return channel->streams.items[0].copy->parent;

@@ -4,13 +4,15 @@
 //                                                       P = softmax(S);  wait for O;  A = scaled O
 //
 // The matrix units then work on one trip while the threads work on the next. The first trip skips
-// the product, and the last one's follows the loop. Two warpgroups also take turns to issue their
+// the product, and the last one's follows the loop. Two warpgroups also take turns to issue long
 // products, so that one's softmax falls beside the other's products.
 #include "plan/pipeline/skew.h"
+#include "base/bits.h"
 #include "plan/pipeline/pressure.h"
 #include "plan/pipeline/streams.h"
 
-enum { SUMS = 2, TWO_GROUPS = 8 };
+enum { SUMS = 2, GROUP_WARPS = 4, GROUP_ROWS = 64, TWO_GROUPS = 8 };
+enum { SHORT_PRODUCT_BYTES = 24 << 10 }; // of the right operand, as one warpgroup reads it
 
 typedef LIST(Node *) Nodes;
 
@@ -177,6 +179,36 @@ static void wait_in_arms(const Skew *s, Node *branch) {
   remove_node(s->first_wait);
 }
 
+// A short product is over by the time that the threads know how to scale its sums.
+static bool ends_early(const Skew *s) {
+  int groups = s->kernel->options.warps / GROUP_WARPS;
+  int parts = divide_up(s->state->type->shape.extent[0], GROUP_ROWS * groups);
+  const Type *right = operand(s->product, 1)->type;
+  return parts * shape_elements(&right->shape) * element_bytes(right) <= SHORT_PRODUCT_BYTES;
+}
+
+// Moves what neither the wait nor the scaling needs to the trip's end. The assembler can then mix
+// the exponentials with their sums and their narrowing.
+static void sink_work(const Skew *s, const Node *after) {
+  Region *body = region(s->loop, 0);
+  bool *is_needed = NEW_ARRAY(s->kernel->ctx, bool, s->kernel->value_count);
+  for (int i = 0; i < s->late.count; i++)
+    is_needed[result(s->late.items[i], 0)->id] = s->late.items[i]->op != OP_CAST;
+  Builder end = builder_before(s->kernel, body->last);
+  for (Node *node = body->last->previous, *previous; node != after; node = previous) {
+    previous = node->previous;
+    bool stays = needs_real_operands(node);
+    for (int i = 0; i < node->results.count; i++) stays |= is_needed[result(node, i)->id];
+    if (!stays) {
+      move_node(&end, node);
+      end.before = node;
+    }
+    for (const Node *user = node; stays && user != node->next; user = next_nested(user, body))
+      for (int i = 0; i < user->operands.count; i++)
+        if (operand(user, i)) is_needed[operand(user, i)->id] = true;
+  }
+}
+
 // The wait for the trip before stands where the product stood. The wait for the product's slot, a
 // loop, precedes it, and keeps the assembler from sinking the softmax below it.
 static void skew_loop(Skew *s) {
@@ -202,7 +234,8 @@ static void skew_loop(Skew *s) {
   }
   Node *each_trip = build_node(&end, OP_GROUP_WAIT, 0, NULL);
   Node *at_end = build_node(&after, OP_GROUP_WAIT, 0, NULL);
-  wait_in_arms(s, finish_product(s, s->first_wait, each_trip, &s->inside, s->state, has_begun));
+  Node *branch = finish_product(s, s->first_wait, each_trip, &s->inside, s->state, has_begun);
+  wait_in_arms(s, branch);
   finish_product(s, at_end, at_end, &s->after, result(s->loop, slot), has_run);
   end = builder_before(kernel, body->last);
   if (s->store) move_node(&end, s->store); // the trip before has read the buffer by now
@@ -210,6 +243,7 @@ static void skew_loop(Skew *s) {
   for (int i = 0; i < s->releases.count; i++) remove_node(s->releases.items[i]);
   remove_node(s->product);
   remove_node(s->wait);
+  if (ends_early(s)) sink_work(s, branch);
 }
 
 void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy) {
@@ -226,7 +260,8 @@ void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy)
   }
   bool has_turns = false;
   for (Skew *s = skews.items; s < skews.items + skews.count; s++) {
-    s->has_turns = occupancy->blocks == 1 && consumer->warps == TWO_GROUPS && can_take_turns(s);
+    s->has_turns = occupancy->blocks == 1 && consumer->warps == TWO_GROUPS && !ends_early(s) &&
+                   can_take_turns(s);
     skew_loop(s);
     if (s->has_turns) build_turn(builder_before(kernel, first_product(s)), TURN_TAKE);
     has_turns |= s->has_turns;

@@ -8,22 +8,35 @@ bool is_supplied(const Split *s, const Node *node) {
   return map_get(&s->copies, &node, sizeof node);
 }
 
+bool is_producers_own(const Split *s, const Node *node) {
+  return slice_has(&s->slice, node) || map_get(&s->sources, &node, sizeof node);
+}
+
+static void add_copy_to_slice(Split *s, const Node *copy) {
+  add_place_to_slice(&s->slice, copy);
+  for (int i = 0; i < copy->operands.count; i++)
+    if (!is_buffer(operand(copy, i))) add_value_to_slice(&s->slice, operand(copy, i));
+}
+
 static void find_slice(Split *s) {
   s->slice = slice_from(s->kernel->ctx, s->extent.first);
   EACH_CHANNEL (c, &s->supply) {
     for (int i = 0; i < c->streams.count; i++) {
-      const Node *copy = c->streams.items[i].copy;
+      const Node *copy = c->streams.items[i].copy, *source = c->streams.items[i].source;
       *map_slot(s->kernel->ctx, &s->copies, &copy, sizeof copy) = s;
-      add_place_to_slice(&s->slice, copy);
-      for (int j = 0; j < copy->operands.count; j++)
-        if (!is_buffer(operand(copy, j))) add_value_to_slice(&s->slice, operand(copy, j));
+      add_copy_to_slice(s, source ? source : copy);
+      if (!source) continue;
+      const Node *own[] = {source, destination(source)->node};
+      for (int j = 0; j < COUNT_OF(own); j++)
+        *map_slot(s->kernel->ctx, &s->sources, &own[j], sizeof own[j]) = s;
     }
   }
 }
 
 static bool is_used_by_consumer(const Split *s, const Value *descriptor) {
   for (const Node *node = s->extent.first; node; node = next_nested(node, s->kernel->body))
-    for (int i = 0; !is_supplied(s, node) && i < node->operands.count; i++)
+    for (int i = 0; !is_supplied(s, node) && !is_producers_own(s, node) && i < node->operands.count;
+         i++)
       if (operand(node, i) == descriptor) return true;
   return false;
 }
@@ -40,7 +53,7 @@ static bool can_repeat(const Split *s, const Node *node) {
                                ? conversion_level(operand(node, 0)->type->layout,
                                                   result(node, 0)->type->layout) == LEVEL_REGISTER
                                : node->op == OP_LOAD || has_trait(node, ELEMENTWISE | REARRANGES);
-    if (!s->supply.thread_copies || !stays_in_thread) return false;
+    if (!s->supply.thread_registers || !stays_in_thread) return false;
   }
   return true;
 }
@@ -51,8 +64,8 @@ static const char *why_not_split(const Split *s) {
   for (const Node *node = s->extent.first; node != s->extent.last->next; node = node->next)
     add_to_footprint(s->kernel->ctx, &footprint, node);
   EACH_CHANNEL (c, &s->supply) {
-    for (int i = 0; i < c->streams.count; i++)
-      if (may_overwrite(&footprint, operand(c->streams.items[i].copy, 0)))
+    for (const Stream *it = c->streams.items; it < c->streams.items + c->streams.count; it++)
+      if (may_overwrite(&footprint, operand(it->source ? it->source : it->copy, 0)))
         return "the kernel may write what the loop reads";
   }
   for (int i = 0; i < s->slice.nodes.count; i++) {
@@ -69,12 +82,13 @@ static Split try_split(Kernel *kernel, Reach reach) {
   Split s = {.kernel = kernel, .supply = find_supply(kernel, reach)};
   if (!s.supply.loop) return s;
   s.extent = find_extent(kernel, &s.supply);
-  if (s.supply.thread_copies) s.extent.first = kernel->body->first; // no tile can come from outside
+  if (s.supply.thread_registers)
+    s.extent.first = kernel->body->first; // no tile can come from outside
   find_slice(&s);
   if ((s.obstacle = why_not_split(&s))) return s;
-  int in_use = shared_demand(s.extent.first, s.extent.last);
+  int in_use = shared_demand(s.extent.first, s.extent.last) + s.supply.source_bytes;
   Needs needs = {in_use + ring_bytes(&s.supply, true), in_use + ring_bytes(&s.supply, false),
-                 s.supply.thread_copies};
+                 s.supply.thread_registers, s.supply.relayed};
   s.occupancy = choose_occupancy(kernel, &needs);
   if (!s.occupancy.blocks) s.obstacle = "its registers would cost more than it gains";
   else if (!size_rings(&s.supply, s.occupancy.shared_bytes - in_use))
@@ -84,7 +98,7 @@ static Split try_split(Kernel *kernel, Reach reach) {
 
 static Split widest_split(Kernel *kernel) {
   Split s;
-  Reach reach = may_copy_in_producer(kernel) ? REACH_THREAD_COPIES : REACH_ENGINE_COPIES;
+  Reach reach = may_copy_in_producer(kernel) ? REACH_RELAYS : REACH_ENGINE_COPIES;
   do s = try_split(kernel, reach);
   while (s.obstacle && reach++ < REACH_ENGINE_LOOPS);
   return s;
@@ -107,10 +121,12 @@ static const char *describe_split(const Split *s) {
   if (s->obstacle) return format_string(s->kernel->ctx, "no producer: %s", s->obstacle);
   Text text = {.ctx = s->kernel->ctx};
   text_printf(&text, "pipelined: a producer %s fills rings of ",
-              s->supply.thread_copies ? "warpgroup" : "warp");
+              s->supply.thread_registers ? "warpgroup" : "warp");
   for (int r = 0; r < s->supply.rings.count; r++)
     text_printf(&text, "%s%d", r ? ", " : "", s->supply.rings.items[r].depth);
   text_printf(&text, " stages; blocks to a multiprocessor: %d", s->occupancy.blocks);
+  if (s->supply.relayed.count)
+    text_put(&text, "; it also loads and transposes or converts an operand");
   return text_string(&text);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
   Extent extent;
   Slice slice; // the producer's part of it
   Map copies;  // the channels' loads
+  Map sources; // the copies and buffers from which it relays
   Occupancy occupancy;
   const char *obstacle;
 } Split;
@@ -19,5 +20,7 @@ typedef struct {
 // False if there is to be no producer. It may put the kernel in a loop over its programs.
 bool choose_split(Kernel *kernel, Split *split);
 bool is_supplied(const Split *split, const Node *node);
+// Is it among what the producer needs for those loads?
+bool is_producers_own(const Split *split, const Node *node);
 
 #endif

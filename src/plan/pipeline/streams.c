@@ -27,9 +27,7 @@ const Type *staging_type(Kernel *kernel, const Type *tile, int fast_dim) {
   return buffer_type(kernel, tile->element, &tile->shape, &layout);
 }
 
-static Value *destination(const Node *copy) {
-  return operand(copy, copy->op == OP_TMA_LOAD ? 1 : 2);
-}
+Value *destination(const Node *copy) { return operand(copy, copy->op == OP_TMA_LOAD ? 1 : 2); }
 
 static bool is_incomplete(const Node *node) {
   return (node->op == OP_TMA_LOAD || node->op == OP_COPY_ASYNC) &&
@@ -56,14 +54,24 @@ static void add_reader(Context *ctx, Stream *stream, Node *reader) {
   stream->last_reader = outer;
 }
 
+bool precedes(const Node *node, const Node *other) {
+  while (node && node != other) node = node->next;
+  return node;
+}
+
 Streams find_streams(Kernel *kernel, Region *within, unsigned copiers) {
   Streams streams = {0};
   for (Node *node = within->first; node; node = node->next)
     if (is_incomplete(node) && copiers & (node->op == OP_TMA_LOAD ? BY_ENGINE : BY_THREADS))
       PUSH(kernel->ctx, streams, (Stream){.copy = node, .buffer = destination(node)});
-  if (!streams.count) return streams;
+  if (streams.count) find_readers(kernel, &streams);
+  return streams;
+}
+
+void find_readers(Kernel *kernel, Streams *streams) {
+  const Region *within = streams->items[0].copy->parent;
   Map by_buffer = {0};
-  for (Stream *s = streams.items; s < streams.items + streams.count; s++)
+  for (Stream *s = streams->items; s < streams->items + streams->count; s++)
     *map_slot(kernel->ctx, &by_buffer, &s->buffer, sizeof s->buffer) = s;
   for (Node *node = within->first; node; node = next_nested(node, within))
     for (int i = 0; has_trait(node, READS_BUFFER) && i < node->operands.count; i++) {
@@ -71,9 +79,8 @@ Streams find_streams(Kernel *kernel, Region *within, unsigned copiers) {
       Stream *stream = map_get(&by_buffer, &buffer, sizeof buffer);
       if (stream) add_reader(kernel->ctx, stream, node);
     }
-  for (Stream *s = streams.items; s < streams.items + streams.count; s++)
+  for (Stream *s = streams->items; s < streams->items + streams->count; s++)
     if (!s->first_reader) s->first_reader = s->last_reader = s->copy->next;
-  return streams;
 }
 
 bool is_read_by(const Stream *stream, Op op) {

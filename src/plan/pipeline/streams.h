@@ -13,6 +13,7 @@ enum { MAX_CONSUMER_WARPS = 16 }; // beside which a producer still has room
 typedef struct {
   Node *copy;
   Value *buffer;
+  Node *source; // only of a relay: see relays.h
   // In the copy's region: the first node that reads the buffer, and the one that ends the reading.
   Node *first_reader, *last_reader;
   LIST(Node *) readers; // at any depth
@@ -28,6 +29,11 @@ typedef enum { BY_ENGINE = 1, BY_THREADS = 2 } Copier;
 
 // The incomplete streams whose copies are made by such Copiers, and stand directly in the region.
 Streams find_streams(Kernel *kernel, Region *within, unsigned copiers);
+void find_readers(Kernel *kernel, Streams *streams);
+// Of one region; a node precedes itself.
+bool precedes(const Node *node, const Node *other);
+// The buffer that a TMA_LOAD or a COPY_ASYNC fills.
+Value *destination(const Node *copy);
 bool is_read_by(const Stream *stream, Op op);
 bool has_copy(const Streams *streams, Op op);
 // Is some stream filled by the one op and read by the other?

@@ -97,7 +97,7 @@ static void schedule_region(Schedule s, Region *within) {
 void delay_waits(Kernel *kernel) {
   if (!(kernel->chip->features & (FEATURE_WARPGROUP_MMA | FEATURE_TENSOR_MEMORY))) return;
   int limit = kernel->options.warps <= MOST_WARPS_WITH_PLENTY ? PLENTY_OF_REGISTERS : 0;
-  Schedule s = {kernel, count_uses(kernel), limit - register_demand(kernel), 0, {0}};
+  Schedule s = {kernel, count_uses(kernel), limit - register_demand(kernel, &(Values){0}), 0, {0}};
   schedule_region(s, kernel->body);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "layout/tiler.h"
+#include "plan/products/dots.h"
 
 Value *in_chain_order(Builder *b, Value *matrix, int depth_dim) {
   static const int orders[2][5] = {{0, 2, 1, 3, 4}, {0, 1, 3, 2, 4}};
@@ -9,11 +10,8 @@ Value *in_chain_order(Builder *b, Value *matrix, int depth_dim) {
   int blocks = type->shape.extent[depth_dim] / BYTE_BLOCK, other = type->shape.extent[!depth_dim];
   Shape split =
       depth_dim ? (Shape){5, {other, blocks, 2, 4, 2}} : (Shape){5, {blocks, 2, 4, 2, other}};
-  Shape moved = split;
-  for (int d = 0; d < split.rank; d++) moved.extent[d] = split.extent[orders[depth_dim][d]];
   matrix = build_unary(b, OP_RESHAPE, with_shape(b->kernel, type, &split, NULL), matrix);
-  matrix = build_value(b, OP_PERMUTE, with_shape(b->kernel, type, &moved, NULL),
-                       &(Attributes){.list = orders[depth_dim]}, OPERANDS(matrix));
+  matrix = permuted(b, matrix, orders[depth_dim]);
   return build_unary(b, OP_RESHAPE, type, matrix);
 }
 

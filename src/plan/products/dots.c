@@ -135,6 +135,7 @@ static Value *build_tensor_core_product(Dots *d, Builder *b, const Node *dot, Va
 
 static void select_dot(Dots *d, Node *dot) {
   orient_product(d, dot);
+  if (choose_unit(d->kernel, dot, operand(dot, 0)->type) == UNIT_WARP) share_depth(d, dot);
   Builder b = builder_before(d->kernel, dot);
   Value *x[] = {current(operand(dot, 0)), current(operand(dot, 1)), current(operand(dot, 2))};
   Scalar wanted = x[2]->type->element;

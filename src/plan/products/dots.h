@@ -27,7 +27,12 @@ Value *before_transposes(Value *tile, bool *is_transposed);
 const Node *staging_load(const Value *tile);
 
 // orientation.c
+// `order` must outlive the compilation.
+Value *permuted(Builder *b, Value *tile, const int *order);
 void orient_product(const Dots *d, Node *dot);
+
+// shares.c
+void share_depth(const Dots *d, Node *dot);
 
 // group_operands.c
 Value *transposed_view(Builder *b, Value *buffer);

@@ -55,7 +55,8 @@ Dots survey_dots(Kernel *kernel) {
 }
 
 bool is_unpacked(const Dots *d, const Value *tile) {
-  while (tile->id >= d->known_values && made_by(tile, OP_PERMUTE)) tile = operand(tile->node, 0);
+  while (tile->id >= d->known_values && (made_by(tile, OP_PERMUTE) || made_by(tile, OP_RESHAPE)))
+    tile = operand(tile->node, 0);
   return tile->id < d->known_values && d->origins[tile->id] == (FROM_LOAD | WIDENED);
 }
 

@@ -253,8 +253,10 @@ static void multiply_step(const Product *p, Part *part, int step, Term *const *b
   if (!p->a_is_shared) {
     text_printf(&text, ", ${%d-%d}", 2 * words, 2 * words + FRAGMENT_WORDS - 1);
     for (int w = 0; w < FRAGMENT_WORDS; w++) {
-      PUSH(l->ctx, operands, part->a_words[step * FRAGMENT_WORDS + w]);
-      PUSH(l->ctx, ptx_module(l)->in_flight, part->a_words[step * FRAGMENT_WORDS + w]);
+      Term *word = part->a_words[step * FRAGMENT_WORDS + w];
+      PUSH(l->ctx, operands, word);
+      PUSH(l->ctx, ptx_module(l)->in_flight, word);
+      PUSH(l->ctx, ptx_module(l)->fragments, (Fragment){word, l->thread->block});
     }
   }
   for (int side = !p->a_is_shared; side < 2; side++) {

@@ -112,6 +112,7 @@ static const Target nvidia = {
     .special = read_special,
     .shuffle = shuffle,
     .uniform = make_uniform,
+    .after_loop = ptx_after_loop,
     .any_lane = ptx_any_lane,
     .barrier = barrier,
     .load = ptx_load,

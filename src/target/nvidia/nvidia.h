@@ -9,6 +9,12 @@
 
 typedef LIST(Term *) TermList;
 
+// A word of a wgmma's left operand.
+typedef struct {
+  Term *word;
+  const Block *reader;
+} Fragment;
+
 // What the module holds beside the kernel's instructions.
 typedef struct {
   Text declarations;
@@ -16,8 +22,9 @@ typedef struct {
   int resting_registers;   // for each thread outside ROLES, if roles trade registers; else 0
   const Node *first_roles; // or NULL
   TermList in_flight;      // registers that a wgmma may still be reading
-  TermList sums;           // registers that a wgmma adds to as fp32
-  Map strings;             // their names, by content
+  LIST(Fragment) fragments;
+  TermList sums; // registers that a wgmma adds to as fp32
+  Map strings;   // their names, by content
   int local_bytes;
   bool pairs_blocks; // the tensor cores work for two blocks at once
   bool uses_shared, uses_tensor_memory, declares_assert;
@@ -47,6 +54,9 @@ void ptx_store_matrices(Lowering *l, Term *address, Term *when, bool transposed,
                         Term *const *words);
 Term *ptx_reduce_warp(Lowering *l, Op op, const Type *type, Term *x);
 Term *ptx_any_lane(Lowering *l, Term *predicate);
+
+// fragments.c
+void ptx_after_loop(Lowering *l, const Instr *loop);
 
 // memory.c
 void ptx_load(Lowering *l, Transfer *transfer);
