@@ -1,5 +1,6 @@
 // rescale.c: an online softmax multiplies its sums by exp(old maximum - new maximum), which is 1 on
 // most trips. A warp skips that product when it is 1 in every lane.
+#include "base/bits.h"
 #include "lower/ops.h"
 
 enum { FEWEST_PRODUCTS = 8, MOST_STEPS = 8 }; // for each factor; from the factor to the difference
@@ -55,6 +56,9 @@ static bool lower_rescaling(Lowering *l, const Node *node) {
   const Value *factor = operand(node, side);
   if (!made_by(factor, OP_BROADCAST) || made_by(operand(node, !side), OP_BROADCAST) ||
       !follows_running_maximum(factor, MOST_STEPS) || !is_beside_group_product(node))
+    return false;
+  // Rows of padding would vote with what nothing has written.
+  if (!is_power_of_two((uint64_t)shape_elements(&operand(factor->node, 0)->type->shape)))
     return false;
   Term *changes = changes_anything(l, factor);
   if (!changes) return false;

@@ -64,6 +64,7 @@ class Matrix:
         self.k_axis = k_axis ^ self.is_transposed
         size = [tiles * n - p.choice([0, 0, min(3, n - 1), n // 32 * 16]) for n in self.block]
         size[self.k_axis] = depth
+        self.extent = size[1 - self.k_axis]
         self.is_whole = [n % unit == 0 for n, unit in zip(size, self.block)]
         ways = ["pointers", "advancing", "advancing", "block pointer"]
         self.way = p.choice(ways + ["descriptor"] * 2 * (self.block[1] * item_bytes(dtype) >= 16))
@@ -77,7 +78,7 @@ class Matrix:
             return
         self.base, self.stride = p.argument(buffer), p.integer(stride)
         self.size = [p.integer(extent) for extent in size]
-        self.wraps = p.chance(0.2)  # round the edge that is not K's, in place of a mask
+        self.wraps = p.chance(0.3)  # round the edge that is not K's, in place of a mask
 
     def corner(self, k):
         across = f"{self.tile} * {self.block[1 - self.k_axis]}"
@@ -194,6 +195,8 @@ def accumulate(p, a, b, dtype, total, shape, depth):
 def any_block(p):
     if p.is_crowded:
         return 64, 16, 32
+    if p.is_huge:
+        return 128, p.choice([64, 128, 128, 192, 256]), p.choice([32, 64, 64, 128])
     rows = p.choice([64, 64, 64, 128, 128, 96, 192]) if p.is_large else extents(p, 16, 32, 64, 128)
     return rows, extents(p, 16, 32, 64), extents(p, 16, 32, 32, 64)
 
@@ -231,6 +234,28 @@ def persistent_product(p):
             p.emit(f"tl.store({out} + {tile} * {m * n} + {dense_offsets((m, n))}, {acc})")
 
 
+@rule(1)
+def whole_product(p):
+    """As matrix products are written: a tile or several for each program, stored under a mask."""
+    if len(p.scopes) > 1:
+        return
+    (dtype, total), (m, n, k) = any_types(p), any_block(p)
+    depth, rows = any_depth(p, k), p.grid * p.randint(1, 2)
+    a, b = Matrix(p, dtype, (m, k), 1, depth, rows), Matrix(p, dtype, (k, n), 0, depth)
+    bounds = [
+        it.size[1 - it.k_axis] if it.way != "descriptor" and p.chance(0.9) else it.extent
+        for it in (a, b)
+    ]
+    tile, out = p.fresh("t"), p.argument(Buffer(p.choice(["float16", "bfloat16", total])))
+    with p.block(f"for {tile} in range(tl.program_id(0), {rows}, {p.grid}):"):
+        a.start(tile)
+        b.start(0)
+        acc = accumulate(p, a, b, dtype, total, (m, n, k), depth)
+        row, column = f"({tile} * {m} + tl.arange(0, {m}))[:, None]", f"tl.arange(0, {n})[None, :]"
+        inside = f"({row} < {bounds[0]}) & ({column} < {bounds[1]})"
+        p.emit(f"tl.store({out} + {row} * {n + 16} + {column}, {acc}, {inside})")
+
+
 def resident_operand(p, shape, dtype):
     """One that stays through a loop."""
     name = p.fresh("a")
@@ -240,6 +265,22 @@ def resident_operand(p, shape, dtype):
         p.emit(f"{name} = {matrix.read(0)}")
         return name
     return p.recent([load(p, shape, dtype, is_small=True)])
+
+
+def signs(p, scores, peak, acc, dtype):
+    p.emit(f"{peak} = tl.maximum({peak}, tl.max({scores}, 1))")
+    p.emit(f"{scores} = {scores} - {peak}[:, None]")
+    p.emit(f"{acc} = {acc} * tl.where({peak} > 5, tl.cast(1, tl.float32), -1)[:, None]")
+    return whole_numbers(scores, dtype)
+
+
+def online_softmax(p, scores, peak, acc, dtype):
+    """Its weights are a few powers of two."""
+    higher = p.fresh("s")
+    p.emit(f"{scores} = tl.floor(tl.clamp({scores} * 0.125, -1, 4))")
+    p.emit(f"{higher} = tl.maximum({peak}, tl.max({scores}, 1))")
+    p.emit(f"{acc} = {acc} * tl.exp2({peak} - {higher})[:, None]", f"{peak} = {higher}")
+    return f"tl.cast(tl.exp2({scores} - {higher}[:, None]), tl.{dtype})"
 
 
 @rule(1)
@@ -261,11 +302,11 @@ def chained_products(p):
         if p.chance(0.4):
             is_seen = f"tl.arange(0, {m})[:, None] >= {position} + tl.arange(0, {n})[None, :]"
             p.emit(f"{scores} = tl.where({is_seen}, {scores}, -7)")
-        p.emit(f"{peak} = tl.maximum({peak}, tl.max({scores}, 1))")
-        p.emit(f"{scores} = {scores} - {peak}[:, None]")
-        p.emit(f"{acc} = {acc} * tl.where({peak} > 5, tl.cast(1, tl.float32), -1)[:, None]")
-        product = f"tl.dot({whole_numbers(scores, dtype)}, {values.read(position)}, {acc})"
-        p.emit(f"{acc} = {product}", *values.advance())
+        weigh = online_softmax if not dtype.startswith("float8") and p.chance(0.5) else signs
+        weights = weigh(p, scores, peak, acc, dtype)
+        p.emit(f"{acc} = tl.dot({weights}, {values.read(position)}, {acc})", *values.advance())
+        if p.chance(0.2):  # a use of the sums in the trip, which keeps the product in it
+            p.emit(f"{peak} = tl.where(tl.max({acc}, 1) > 1e9, tl.cast(0, tl.float32), {peak})")
 
 
 @rule(1)
@@ -314,4 +355,4 @@ def scaled_product(p):
     p.define(product if start else unfusable(product), (m, n), "float32")
 
 
-LOOPS = [product_loop, persistent_product, chained_products, products_of_transposes]
+LOOPS = [product_loop, persistent_product, chained_products, products_of_transposes, whole_product]

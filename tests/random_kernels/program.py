@@ -97,8 +97,11 @@ class Program(random.Random):
         if self.is_crowded:
             self.grid_shape = self.choice([(270,), (3, 90)])
         self.grid = math.prod(self.grid_shape)
+        # And some for a multiprocessor of their own.
+        self.is_huge = self.is_large and not self.is_crowded and self.chance(0.25)
+        warps = [8] if self.is_huge else [4, 4, 8] if self.is_large else [1, 2, 4, 4, 4, 8, 16]
         self.options = {
-            "num_warps": self.choice([4, 4, 8] if self.is_large else [1, 2, 4, 4, 4, 8, 16]),
+            "num_warps": self.choice(warps),
             "num_stages": self.randint(1, 4),
             "enable_fp_fusion": self.chance(0.5),
             "debug": self.chance(0.2),
