@@ -18,13 +18,6 @@ def multiply_parts(queries, keys):
     return products.to(tl.float32)
 
 
-def _partial_sums(weights, count):
-    """A product deals a row's pairs of columns round four lanes, so four sums need no shuffle."""
-    rows, columns = weights.shape
-    pairs = weights.reshape(rows, columns // (2 * count), count, 2).permute(0, 2, 1, 3)
-    return tl.sum(pairs.reshape(rows, count, columns // count), 2)
-
-
 def _weight_type(dtype):
     """The weights meet the values in the queries' type, if that has fractions."""
     return dtype if dtype.is_floating() else tl.float16
@@ -50,7 +43,6 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
     HEADROOM: tl.constexpr = 8 if WEIGHT.primitive_bitwidth == 8 else 0
     # The running maximum may lag by this power of two, so that few trips have to scale the sums.
     SLACK: tl.constexpr = 0.75 if HEADROOM else 8
-    SUMS: tl.constexpr = 4 if M >= 64 else 1
 
     past = keys.length - queries.length // heads
     rows, offsets = tl.arange(0, M)[:, None], tl.arange(0, N)[None, :]
@@ -66,7 +58,7 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
 
     unit = scores.unit()
     top = tl.full((M,), -INFINITY, tl.float32)
-    totals = tl.zeros((M, SUMS), tl.float32)
+    total = tl.zeros((M,), tl.float32)
     out = tl.zeros((M, WIDTH), tl.float32)
     for tile in range(first_tile, end_tile):
         at = tile * N
@@ -82,13 +74,12 @@ def attend(queries, keys, values, scores, heads: tl.constexpr = 1, share=None, d
         if HEADROOM:
             shift -= HEADROOM
         weights = tl.exp2(adjusted * unit - shift[:, None])
-        top, totals = new_top, totals * decay[:, None] + _partial_sums(weights, SUMS)
+        top, total = new_top, total * decay + tl.sum(weights, 1)
         if dropout is not None:
             weights = tl.where(dropout.keeps(queries.row, rows, at, offsets), weights, 0.0)
         value = key[0] if values is None else values.at(at, values.column).load()
         out = tl.dot(weights.to(WEIGHT), value.to(WEIGHT), out * decay[:, None])
 
-    total = tl.sum(totals, 1)
     gain = 1.0 if dropout is None else dropout.gain
     out *= tl.where(total == 0, 0.0, gain / total)[:, None]
     return out, (top + tl.log2(total) - HEADROOM) * LN_2

@@ -31,6 +31,7 @@ static const Step steps[] = {
     {"programs", start_longest_programs_first, false}, // premises are about the programs as written
     {"repeats", thin_loads, false},
     {"stacking", stack_loads, false},
+    {"row sums", defer_row_sums, false},
     {"staging", stage_accesses, false},
     {"dots", select_dots, false}, // reads staged operands in place
     {"dead code", drop_dead_code, true},

@@ -31,6 +31,8 @@ void order_global_accesses(Kernel *kernel);
 void check_flights(Kernel *kernel);
 // `acc + dot(a, b, 0)` becomes `dot(a, b, acc)`.
 void fuse_accumulators(Kernel *kernel);
+// Lets the lanes that share a row of a product add up their sums after the loop.
+void defer_row_sums(Kernel *kernel);
 // Gives each dot a matrix instruction, with its layouts and operand buffers.
 void select_dots(Kernel *kernel);
 // On chips with tensor memory, moves the products there: see tensor_cores.h.

@@ -131,7 +131,7 @@ def begin(root: Path, assembles: bool, first_config: int) -> None:
         return _run_forked(command) if is_helper else run(command, *args, **kwargs)
 
     def assemble_and_load(kernel: Any) -> None:
-        kernel.asm.assemble()
+        assert kernel.kernel  # made on first use
         load(kernel)
 
     def prune_and_rotate(tuner: Any, kwargs: dict[str, Any]) -> list[Any]:

@@ -91,6 +91,11 @@ static void find_ranges(Ranges *r, const Node *node) {
     if (is_tile(operand(pending->node, 0))) use(r, operand(pending->node, 0), node);
 }
 
+// The assembler takes a run of these element by element, so the tiles within it never exist whole.
+static bool is_fusible(const Node *node) {
+  return node && (node->op == OP_CONST || has_trait(node, ELEMENTWISE | REARRANGES));
+}
+
 int register_demand(Kernel *kernel, const Values *elsewhere) {
   Context *ctx = kernel->ctx;
   const Region *body = kernel->body;
@@ -100,8 +105,10 @@ int register_demand(Kernel *kernel, const Values *elsewhere) {
               .depth = NEW_ARRAY(ctx, int, kernel->value_count)};
   number_nodes(&r, body);
   int *change = NEW_ARRAY(ctx, int, r.position), *loops = NEW_ARRAY(ctx, int, r.position);
+  bool *is_fused = NEW_ARRAY(ctx, bool, r.position);
   for (const Node *node = body->first; node; node = next_nested(node, body)) {
     find_ranges(&r, node);
+    is_fused[r.of_node[node->id].first] = is_fusible(node) && is_fusible(node->next);
     const Node *loop = node->op == OP_GROUP_MMA ? node->parent->owner : NULL;
     while (loop && !is_loop(loop)) loop = loop->parent->owner;
     if (!loop) continue;
@@ -117,7 +124,7 @@ int register_demand(Kernel *kernel, const Values *elsewhere) {
   for (int at = 0, live = SCALAR_REGISTERS, depth = 0; at < r.position; at++) {
     live += change[at];
     depth += loops[at];
-    if (depth) peak = max_int(peak, live);
+    if (depth && !is_fused[at]) peak = max_int(peak, live);
   }
   return peak;
 }

@@ -10,8 +10,7 @@ Value *in_chain_order(Builder *b, Value *matrix, int depth_dim) {
   int blocks = type->shape.extent[depth_dim] / BYTE_BLOCK, other = type->shape.extent[!depth_dim];
   Shape split =
       depth_dim ? (Shape){5, {other, blocks, 2, 4, 2}} : (Shape){5, {blocks, 2, 4, 2, other}};
-  matrix = build_unary(b, OP_RESHAPE, with_shape(b->kernel, type, &split, NULL), matrix);
-  matrix = permuted(b, matrix, orders[depth_dim]);
+  matrix = permuted(b, reshaped(b, matrix, split), orders[depth_dim]);
   return build_unary(b, OP_RESHAPE, type, matrix);
 }
 

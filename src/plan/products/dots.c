@@ -10,6 +10,8 @@
 
 typedef enum { UNIT_SCALAR, UNIT_WARP, UNIT_GROUP, UNIT_TENSOR_CORE, UNIT_WAVE } Unit;
 
+enum { DOUBLE_DEPTH = 8 }; // of an instruction for fp64
+
 static int depth_of(const Node *dot) {
   const Shape *shape = &operand(dot, 0)->type->shape;
   return shape->extent[shape->rank - 1];
@@ -21,6 +23,8 @@ static Unit choose_unit(const Kernel *kernel, const Node *dot, const Type *left)
   if (dot->operands.count > 3) return UNIT_TENSOR_CORE; // only they take scales
   bool has_mfma = chip_has(kernel->chip, FEATURE_MFMA),
        takes_fp32 = has_mfma || dot->attributes.mode == PRECISION_TF32;
+  if (bits == 64 && is_float(left) && chip_has(kernel->chip, FEATURE_WARP_MMA))
+    return depth_of(dot) % DOUBLE_DEPTH ? UNIT_SCALAR : UNIT_WARP;
   bool has_instruction = is_float(left) ? bits < 32 || (bits == 32 && takes_fp32) : bits == 8;
   if (!has_instruction || 2 * depth_of(dot) * element_bytes(left) <= DEPTH_BYTES)
     return UNIT_SCALAR;
@@ -58,7 +62,7 @@ static MatrixTiling choose_tiling(const Dots *d, const Node *dot, Unit unit) {
 // vectors each the lanes meet no bank conflicts in swizzled rows.
 static int choose_k_width(const Dots *d, const Node *dot, Value *const *x) {
   enum { LANES_ALONG_K = 4, LONGEST_RUN_BYTES = 32 };
-  int width = 4 / element_bytes(x[0]->type), depth = depth_of(dot);
+  int width = max_int(4 / element_bytes(x[0]->type), 1), depth = depth_of(dot);
   if (d->chained[dot->id] || !(is_unpacked(d, x[0]) || is_unpacked(d, x[1]))) return width;
   while (width * element_bytes(x[0]->type) < LONGEST_RUN_BYTES &&
          depth % (2 * width * LANES_ALONG_K) == 0)

@@ -17,6 +17,12 @@ typedef struct {
   Map buffers;            // (tile, shared layout) to the buffer that holds it
 } Dots;
 
+// tiles.c
+Value *reshaped(Builder *b, Value *tile, Shape shape);
+// `order` must outlive the compilation.
+Value *permuted(Builder *b, Value *tile, const int *order);
+Value *summed(Builder *b, Value *tile, int axis);
+
 // origins.c
 Dots survey_dots(Kernel *kernel);
 // Are these quantised weights, say? They can be unpacked in any layout.
@@ -27,8 +33,6 @@ Value *before_transposes(Value *tile, bool *is_transposed);
 const Node *staging_load(const Value *tile);
 
 // orientation.c
-// `order` must outlive the compilation.
-Value *permuted(Builder *b, Value *tile, const int *order);
 void orient_product(const Dots *d, Node *dot);
 
 // shares.c

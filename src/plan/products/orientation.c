@@ -1,13 +1,6 @@
 // orientation.c: computes a product as the transpose of its transpose, where that is faster.
 #include "plan/products/dots.h"
 
-Value *permuted(Builder *b, Value *tile, const int *order) {
-  Shape shape = tile->type->shape;
-  for (int d = 0; d < shape.rank; d++) shape.extent[d] = tile->type->shape.extent[order[d]];
-  return build_value(b, OP_PERMUTE, with_shape(b->kernel, tile->type, &shape, NULL),
-                     &(Attributes){.list = order}, OPERANDS(tile));
-}
-
 static Value *transposed(Builder *b, Value *tile) {
   static const int swapped[] = {1, 0};
   return permuted(b, tile, swapped);

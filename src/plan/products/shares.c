@@ -33,8 +33,7 @@ static Value *in_shares(Builder *b, Value *matrix, int dim, int count, bool is_t
   const int *extent = matrix->type->shape.extent;
   Shape cut = dim ? (Shape){3, {extent[0], count, extent[1] / count}}
                   : (Shape){3, {count, extent[0] / count, extent[1]}};
-  matrix = build_unary(b, OP_RESHAPE, with_shape(b->kernel, matrix->type, &cut, NULL), matrix);
-  return permuted(b, matrix, orders[dim][is_transposed]);
+  return permuted(b, reshaped(b, matrix, cut), orders[dim][is_transposed]);
 }
 
 // One exchange brings each element's shares to one thread.
@@ -43,15 +42,7 @@ static Value *build_sum_of_shares(Builder *b, Value *shares, bool is_transposed)
   if (is_transposed) shares = permuted(b, shares, swapped);
   Dims dims = dims_of(&shares->type->shape);
   Layout together = row_major_layout(b->kernel, b->region, shares->type, dim_mask(&dims, 0));
-  shares = build_convert(b, build_convert(b, shares, &together), NULL);
-  const int *extent = shares->type->shape.extent;
-  const Type *type = with_shape(b->kernel, shares->type, &(Shape){2, {extent[1], extent[2]}}, NULL);
-  Node *sum = build_node(b, OP_REDUCE, OPERANDS(shares));
-  Builder inside = builder_in(b, add_region(b->kernel, sum));
-  Value *x = add_argument(b->kernel, inside.region, element_type(b->kernel, type));
-  Value *y = add_argument(b->kernel, inside.region, x->type);
-  build_node(&inside, OP_YIELD, OPERANDS(build_binary(&inside, OP_ADD, x, y)));
-  return add_result(b->kernel, sum, type);
+  return summed(b, build_convert(b, build_convert(b, shares, &together), NULL), 0);
 }
 
 // Unpacked weights go on the left: that operand's registers interleave two rows, as no load does.
