@@ -1,13 +1,14 @@
-"""Kiln beside Triton at compiling: time from source to PTX, and peak memory.
+"""Kiln beside Triton at compiling: time from source to PTX and to a cubin, and peak memory.
 
     python bench/compile_time.py [WORD...]
 
 takes the yardstick's kernels whose names hold a WORD. It needs Triton, and no GPU. Times are of the
-CPU, the best of several runs in a warm process; Triton's call of ptxas is left out.
+CPU, the best of several runs in a warm process. ptxas runs once for each kernel.
 """
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -22,18 +23,26 @@ SIDES = {"triton": [sys.executable], "kiln": [sys.executable, "-m", "kiln"]}
 RUNS = {"triton": 2, "kiln": 10}
 
 
-def milliseconds_to_ptx(name, runs):
-    """Under whichever compiler `import triton` gives."""
+def children_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def milliseconds(name, runs):
+    """To PTX and to a cubin, under whichever compiler `import triton` gives."""
     import triton
     from triton.backends.compiler import GPUTarget
 
     source, warps = source_of(name), KERNELS[name][1]
-    times = []
-    for _ in range(runs):
+    times, assembling = [], children_seconds()
+    for run in range(runs):
         start = time.process_time()
-        triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": warps}).asm["ptx"]
+        kernel = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": warps})
         times.append(time.process_time() - start)
-    return min(times) * 1e3
+        if not run:
+            assert kernel.asm["cubin"]
+            assembling = children_seconds() - assembling
+    return min(times) * 1e3, (min(times) + assembling) * 1e3
 
 
 def run(command, **env):
@@ -50,7 +59,9 @@ def run(command, **env):
 def measure_side(side, names):
     with tempfile.TemporaryDirectory() as cache:
         command = [*SIDES[side], __file__, "--as", side, *names]
-        output, peak = run(command, TRITON_CACHE_DIR=cache, TRITON_ALWAYS_COMPILE="1")
+        output, peak = run(
+            command, TRITON_CACHE_DIR=cache, KILN_CACHE_DIR=cache, TRITON_ALWAYS_COMPILE="1"
+        )
     return json.loads(output), peak
 
 
@@ -69,19 +80,18 @@ def command_peak(name):
 def main(words):
     names = [name for name in KERNELS if not words or any(word in name for word in words)]
     (triton, triton_peak), (kiln, kiln_peak) = (measure_side(side, names) for side in SIDES)
-    print("| kernel | Triton, ms | Kiln, ms | ratio | `kiln compile`, peak MB |")
-    print("|---|---|---|---|---|")
+    print("| Kernel | PTX: Triton, ms | Kiln | Ratio | Cubin: Triton | Kiln | Ratio | Peak MB |")
+    print("|---" + "|--:" * 7 + "|")
     for name in names:
-        times = f"{triton[name]:.0f} | {kiln[name]:.2f} | {triton[name] / kiln[name]:.0f}"
-        print(f"| {name} | {times} | {command_peak(name):.1f} |")
-    print(
-        f"\ngeometric mean of the ratios: {geometric_mean(triton[n] / kiln[n] for n in names):.0f}"
-    )
+        cells = [f"{t:.0f} | {k:.1f} | {t / k:.1f}" for t, k in zip(triton[name], kiln[name])]
+        print(f"| {name} | {' | '.join(cells)} | {command_peak(name):.1f} |")
+    means = [geometric_mean(triton[n][i] / kiln[n][i] for n in names) for i in range(2)]
+    print("| Geometric mean | | | {:.1f} | | | {:.1f} | |".format(*means))
     print(f"peak of the Python process: Triton {triton_peak:.0f} MB, Kiln {kiln_peak:.0f} MB")
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--as"]:
-        print(json.dumps({n: milliseconds_to_ptx(n, RUNS[sys.argv[2]]) for n in sys.argv[3:]}))
+        print(json.dumps({n: milliseconds(n, RUNS[sys.argv[2]]) for n in sys.argv[3:]}))
     else:
         main(sys.argv[1:])

@@ -17,8 +17,7 @@ import kiln
 import kiln.language as tl
 from kiln.runtime import MockTensor
 
-# Queries, keys and warps.
-TILINGS = [(128, 128, 8), (128, 160, 8), (128, 96, 8), (128, 64, 8), (256, 80, 16), (256, 64, 16)]
+TILINGS = [(128, 128, 8), (128, 64, 8), (64, 64, 4)]  # queries, keys, warps
 ROUNDS = 3
 
 
@@ -95,8 +94,8 @@ def measure(heads, length, d):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sizes", nargs="*", type=int, default=[80, 96, 192])
-    parser.add_argument("--length", type=int, default=7680, help="a multiple of every tile")
-    parser.add_argument("--heads", type=int, default=22)
+    parser.add_argument("--length", type=int, default=8192, help="a multiple of 128")
+    parser.add_argument("--heads", type=int, default=32)
     parser.add_argument("--count", action="store_true", help="compile only")
     options = parser.parse_args()
     if options.count:

@@ -406,3 +406,16 @@ def test_what_a_factory_makes_again_is_not_compiled_again(make):
     x = np.ones(1, np.float32)
     kernels = [apply[(1,)](x, make(tl.constexpr(it)), make is make_scaler) for it in (2, 3, 2)]
     assert x == 12 and kernels[0] is kernels[2] is not kernels[1]
+
+
+def test_a_captured_constant_that_is_deleted_is_named():
+    amount = tl.constexpr(2)
+
+    @kiln.jit
+    def fill(x):
+        tl.store(x, amount)  # noqa: F821
+
+    fill[(1,)](np.zeros(1, np.int32))
+    del amount
+    with pytest.raises(RuntimeError, match="amount has changed"):
+        fill[(1,)](np.zeros(1, np.int32))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _collections import defaultdict
 from _functools import partial
-from types import MethodType
+from types import CellType, MethodType
 
 from .. import _kiln, knobs
 from ..backends.nvidia.compiler import OPTION_DEFAULTS
@@ -165,7 +165,10 @@ class JITFunction(JITCallable, KernelInterface):
 
     def _check_globals(self) -> None:
         for place, (old, scope) in list(self.used_global_vals.items()):
-            new = scope.get(place[0]) if isinstance(scope, dict) else scope.cell_contents
+            if isinstance(scope, dict):
+                new = scope.get(place[0])
+            else:
+                new = None if scope == CellType() else scope.cell_contents
             if type(new) is not type(old) or repr(new) != repr(old) or new != old:
                 raise RuntimeError(
                     f"Global variable {place[0]} has changed since we compiled this kernel, "
