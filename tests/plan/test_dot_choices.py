@@ -155,3 +155,19 @@ def test_chains_of_few_rows_or_of_bytes(dtype, m, d, n, warps, monkeypatch):
     typed = [it.astype(getattr(ml_dtypes, dtype, dtype)) for it in (q, k, v)]
     chain_in_a_loop[(1,)](*typed, out, 3, m, d, n, num_warps=warps)
     np.testing.assert_array_equal(out, (q @ k.T * np.repeat([1, -1, 1], n)).clip(-2, 3) @ v)
+
+
+@kiln.jit
+def narrow_product(a, b, c):
+    i, j = tl.arange(0, 64), tl.arange(0, 5)
+    right = tl.load(b + i[:, None] + 64 * j)
+    tl.store(c + i[:, None] * 5 + j, tl.dot(tl.load(a + i[:, None] * 64 + i), right))
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"], indirect=True)
+def test_doubles_use_the_tensor_cores_and_their_padding_stays_apart(target):
+    rng = random.Random(0)
+    a, b = small_integers(rng, (64, 64), np.float64), small_integers(rng, (5, 64), np.float64)
+    c = np.zeros((64, 5))
+    assert "mma.sync" in narrow_product[(1,)](a, b, c, num_warps=8).asm["ptx"]
+    np.testing.assert_array_equal(c, a @ b.T)

@@ -50,19 +50,26 @@ static void run_mma(Warp *w, const Instruction *in) {
 static void run_double_mma(Warp *w, const Instruction *in) {
   if (!sim_whole_warp(w)) return;
   const Mma *mma = in->detail;
-  uint64_t sums[4][LANES];
+  uint64_t sums[4][LANES], undefined[4][LANES];
   for (int i = 0; i < in->result_count; i++)
     for (int lane = 0; lane < LANES; lane++) {
       double sum = as_double(read_lane(w, in->operands[mma->from_at + i], lane));
+      undefined[i][lane] = w->clock ? undefined_bits(w, in->operands[mma->from_at + i], lane) : 0;
       for (int k = 0; k < mma->a.depth; k++) {
         Operand a = in->operands[mma->a_at + k / 4 * mma->strip_count + i / 2];
         Operand b = in->operands[mma->b_at + k / 4];
-        sum = fma(as_double(read_lane(w, a, lane / 4 * 4 + k % 4)),
-                  as_double(read_lane(w, b, (lane % 4 * 2 + i % 2) * 4 + k % 4)), sum);
+        int a_lane = lane / 4 * 4 + k % 4, b_lane = (lane % 4 * 2 + i % 2) * 4 + k % 4;
+        sum = fma(as_double(read_lane(w, a, a_lane)), as_double(read_lane(w, b, b_lane)), sum);
+        if (w->clock)
+          undefined[i][lane] |= undefined_bits(w, a, a_lane) | undefined_bits(w, b, b_lane);
       }
       sums[i][lane] = double_bits(sum);
     }
-  for (int i = 0; i < in->result_count; i++) write_wide(w, in->operands[i], sums[i]);
+  for (int i = 0; i < in->result_count; i++) {
+    write_wide(w, in->operands[i], sums[i]);
+    for (int lane = 0; w->clock && lane < LANES; lane++)
+      sim_set_undefined(w, in->operands[i], lane, undefined[i][lane] ? UINT64_MAX : 0);
+  }
 }
 
 static int add_registers(Decoder *d, PtxType type, int bits) {
@@ -113,7 +120,7 @@ static void decode_mma(Decoder *d) {
   mma.from_at = add_registers(d, mma.from_type, m * n * bits_of(mma.from_type));
   if (mma.scale_count) add_scales(d, &mma);
   in->detail = duplicate(&d->module->ctx, &mma, sizeof mma);
-  in->spread = is_double ? SPREAD_WARP : SPREAD_MATRIX;
+  in->spread = SPREAD_MATRIX;
   in->run = is_double ? run_double_mma : run_mma;
 }
 
