@@ -56,8 +56,20 @@ set(system_libraries m Threads::Threads ${CMAKE_DL_LIBS})
 add_library(kiln_objects OBJECT ${library_sources} library_files.c)
 target_include_directories(kiln_objects PRIVATE include src)
 
-add_library(kiln_static STATIC $<TARGET_OBJECTS:kiln_objects>)
-set_target_properties(kiln_static PROPERTIES OUTPUT_NAME kiln EXPORT_NAME static)
+# For Kiln's own programs, which may call what is not public.
+add_library(kiln_internal STATIC $<TARGET_OBJECTS:kiln_objects>)
+target_include_directories(kiln_internal PUBLIC include src)
+target_link_libraries(kiln_internal PUBLIC ${system_libraries})
+
+# The library for others is one object in which only the API is global, so that no name of theirs
+# can clash with one of Kiln's, or take its place.
+add_custom_command(
+  OUTPUT kiln.o
+  COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:kiln_internal> -o kiln.o
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden kiln.o
+  DEPENDS kiln_internal)
+add_library(kiln_static STATIC kiln.o)
+set_target_properties(kiln_static PROPERTIES OUTPUT_NAME kiln EXPORT_NAME static LINKER_LANGUAGE C)
 target_include_directories(kiln_static PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(kiln_static PUBLIC ${system_libraries})
 
@@ -72,8 +84,7 @@ endif()
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(kiln_command ${command_sources})
 set_target_properties(kiln_command PROPERTIES OUTPUT_NAME kiln EXPORT_NAME command)
-target_include_directories(kiln_command PRIVATE src)
-target_link_libraries(kiln_command PRIVATE kiln_static)
+target_link_libraries(kiln_command PRIVATE kiln_internal)
 
 if(KILN_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/python/CMakeLists.txt)
   add_subdirectory(python)
@@ -86,8 +97,7 @@ if(KILN_TESTS)
   foreach(source ${test_sources})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
-    target_include_directories(${name} PRIVATE src)
-    target_link_libraries(${name} PRIVATE kiln_static cmocka)
+    target_link_libraries(${name} PRIVATE kiln_internal cmocka)
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
 endif()

@@ -1,7 +1,27 @@
 // arguments.c: reads numbers, addresses and descriptors out of Python values.
 #include "arguments.h"
 
+// Subclasses may redefine the attributes later, so only the class itself is remembered.
+static bool remember_tensor_type(State *state, PyObject *type) {
+  PyObject *found = PyObject_CallMethod(state->bridge, "accessors_of", "(O)", type);
+  if (found && found != Py_None && !state->tensor_type) {
+    PyObject **fields[] = {&state->get_address, &state->get_dtype, &state->get_is_cuda};
+    for (int i = 0; i < 3; i++) *fields[i] = Py_NewRef(PyTuple_GetItem(found, i));
+    state->tensor_type = Py_NewRef(type);
+  }
+  Py_XDECREF(found);
+  return found;
+}
+
+PyObject *attribute_of_argument(const State *state, PyObject *tensor, PyObject *getter,
+                                PyObject *name) {
+  if ((PyObject *)Py_TYPE(tensor) != state->tensor_type) return PyObject_GetAttr(tensor, name);
+  descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(getter), Py_tp_descr_get);
+  return get(getter, tensor, state->tensor_type);
+}
+
 Sort sort_of(State *state, PyObject *value) {
+  if ((PyObject *)Py_TYPE(value) == state->tensor_type) return SORT_TORCH;
   if (PyLong_CheckExact(value)) return SORT_INTEGER;
   if (PyFloat_CheckExact(value)) return SORT_REAL;
   PyObject *type = (PyObject *)Py_TYPE(value);
@@ -14,7 +34,7 @@ Sort sort_of(State *state, PyObject *value) {
   if (sort != SORT_UNSUPPORTED && PyDict_SetItem(state->sorts, type, answer) < 0)
     sort = SORT_FAILED;
   Py_DECREF(answer);
-  return sort;
+  return sort == SORT_TORCH && !remember_tensor_type(state, type) ? SORT_FAILED : sort;
 }
 
 void start_arguments(Arguments *arguments, State *state) {
@@ -50,7 +70,9 @@ static bool read_address(Arguments *arguments, PyObject *value, Sort sort, void 
   arguments->has_foreign |= sort == SORT_FOREIGN;
   arguments->owners[arguments->count - 1].tensor = tensor;
   arguments->owners[arguments->count - 1].is_torch = sort == SORT_TORCH;
-  PyObject *number = PyObject_CallMethodObjArgs(tensor, state->names.data_ptr, NULL);
+  PyObject *number = (PyObject *)Py_TYPE(tensor) == state->tensor_type
+                         ? PyObject_CallFunctionObjArgs(state->get_address, tensor, NULL)
+                         : PyObject_CallMethodObjArgs(tensor, state->names.data_ptr, NULL);
   if (!number) return false;
   *address = PyLong_AsVoidPtr(number);
   Py_DECREF(number);

@@ -35,6 +35,9 @@ typedef struct {
 } Arguments;
 
 Sort sort_of(State *state, PyObject *value);
+// `getter` is the state's descriptor for that name.
+PyObject *attribute_of_argument(const State *state, PyObject *tensor, PyObject *getter,
+                                PyObject *name);
 
 void start_arguments(Arguments *arguments, State *state);
 void release_arguments(Arguments *arguments);

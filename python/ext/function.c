@@ -82,8 +82,9 @@ static bool check_integers(const KilnKernel *kernel, const Arguments *arguments)
 // PyTorch knows the answer, which saves asking the driver.
 static bool is_cuda_tensor(const Arguments *arguments, int index) {
   if (!arguments->owners[index].is_torch) return false;
-  PyObject *answer =
-      PyObject_GetAttr(arguments->owners[index].tensor, arguments->state->names.is_cuda);
+  const State *state = arguments->state;
+  PyObject *answer = attribute_of_argument(state, arguments->owners[index].tensor,
+                                           state->get_is_cuda, state->names.is_cuda);
   if (!answer) PyErr_Clear();
   Py_XDECREF(answer);
   return answer == Py_True;

@@ -96,7 +96,7 @@ bool add_constant_to_key(Key *key, PyObject *value) {
 
 static bool add_element(Key *key, PyObject *tensor, PyObject *name) {
   State *state = key->state;
-  PyObject *dtype = PyObject_GetAttr(tensor, state->names.dtype);
+  PyObject *dtype = attribute_of_argument(state, tensor, state->get_dtype, state->names.dtype);
   if (!dtype) return false;
   PyObject *element = Py_XNewRef(PyDict_GetItem(state->elements, dtype));
   if (!element) {

@@ -52,6 +52,8 @@ typedef struct {
   PyObject *sorts;                   // an argument's type -> its Sort
   PyObject *elements;                // a framework's dtype -> its name in a signature
   PyObject *dtype_names;             // a framework's dtype -> its `str`
+  // torch.Tensor and its descriptors, once a launch has met it: most arguments need no search.
+  PyObject *tensor_type, *get_address, *get_dtype, *get_is_cuda;
   PyObject *device_type, *function_type, *scope_type;
   struct {
 #define AS_FIELD(name) PyObject *name;

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 __all__ = [
-    "adapt", "allocate_scratch", "element_of", "key_of", "print_output", "raise_error", "sort_of",
-    "storages", "write_back",
+    "accessors_of", "adapt", "allocate_scratch", "element_of", "key_of", "print_output",
+    "raise_error", "sort_of", "storages", "write_back",
 ]  # fmt: skip
 
 # Mirror python/ext/arguments.h and KilnErrorKind.
@@ -56,6 +56,11 @@ def sort_of(value: Any) -> int:
     if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic):
         return _NUMPY_SORTS.get(value.dtype.kind, UNSUPPORTED)
     return FOREIGN if is_foreign_array(value) else UNSUPPORTED
+
+
+def accessors_of(cls: Any) -> tuple[Any, Any, Any] | None:
+    is_tensor = cls is getattr(sys.modules.get("torch"), "Tensor", None)
+    return (cls.data_ptr, cls.dtype, cls.is_cuda) if is_tensor else None
 
 
 def print_output(text: bytes) -> None:

@@ -19,6 +19,11 @@
     (list).items[(list).count++] = pushed_item;                                                    \
   } while (0)
 
+// `it` points to each item in turn. An empty list may have no array, and null takes no offset.
+#define EACH_ITEM(it, list)                                                                        \
+  for (__typeof__(*(list).items) *it = (list).items; (it) && (it) < (list).items + (list).count;   \
+       (it)++)
+
 void *grow_items(Context *ctx, const void *items, int *capacity, size_t item_size);
 
 #endif

@@ -127,8 +127,10 @@ static Object *included_member(Evaluator *ev, Module *module, const char *name) 
 void consider_members(Evaluator *ev, Module *module, Guess *guess) {
   for (int t = 0; t < module->tables.count; t++) {
     const BuiltinTable *table = module->tables.items[t];
-    for (const Builtin *row = table->builtins; row < table->builtins + table->count; row++)
-      consider_name(guess, row->signature, strcspn(row->signature, "(."));
+    for (int i = 0; i < table->count; i++) {
+      const char *signature = table->builtins[i].signature;
+      consider_name(guess, signature, strcspn(signature, "(."));
+    }
   }
   consider_top_level(ev, module, guess);
   Modules included = included_modules(ev, module);

@@ -151,7 +151,7 @@ static void end_life(Pending *pending, const Node *allocation) {
 
 // Even a relaxed cluster barrier shows the other blocks the mbarriers that this one has set up.
 static void publish_mbarriers(Pending *pending) {
-  for (Entry *entry = pending->items; entry < pending->items + pending->count; entry++)
+  EACH_ITEM (entry, *pending)
     if (entry->touch.node->op == OP_MBARRIER_INIT) entry->lacks &= ~(unsigned)SYNC_CLUSTER;
 }
 

@@ -63,7 +63,7 @@ static bool releases_slot(const Step *step) {
 
 // One lane hands a ring's slot back for its warp, so the others must have finished with it.
 static void order_release(Step *at, const Pending *pending) {
-  for (const Entry *entry = pending->items; entry < pending->items + pending->count; entry++) {
+  EACH_ITEM (entry, *pending) {
     const Touch *touch = &entry->touch;
     if (!touch->is_planned || touch->is_async || touch->mode > MODE_WRITE ||
         !(entry->lacks & SYNC_WARP))

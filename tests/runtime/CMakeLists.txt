@@ -1,5 +1,5 @@
 add_executable(test_embedding test_embedding.c)
-target_link_libraries(test_embedding PRIVATE kiln_static cmocka)
+target_link_libraries(test_embedding PRIVATE kiln_internal cmocka)
 foreach(allocator malloc calloc realloc strdup posix_memalign)
   target_link_options(test_embedding PRIVATE LINKER:--wrap=${allocator})
 endforeach()
@@ -18,10 +18,9 @@ add_library(mock_cuda SHARED mock_cuda.c)
 set_target_properties(
   mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
-target_include_directories(mock_cuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(mock_cuda SYSTEM PUBLIC ${KILN_CUDA_INCLUDE})
-target_link_libraries(mock_cuda PRIVATE kiln_static)
+target_link_libraries(mock_cuda PRIVATE kiln_internal)
 
 add_executable(test_gpu test_gpu.c)
-target_link_libraries(test_gpu PRIVATE kiln_static mock_cuda cmocka)
+target_link_libraries(test_gpu PRIVATE kiln_internal mock_cuda cmocka)
 add_test(NAME test_gpu COMMAND test_gpu)

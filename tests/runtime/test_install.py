@@ -59,6 +59,12 @@ def test_cpp_links_statically_through_pkg_config(prefix, tmp_path):
     run(tmp_path / "a.out")
 
 
+def test_the_static_library_keeps_its_inner_names_to_itself(prefix):
+    library = next(prefix.rglob("libkiln.a"))
+    names = run("nm", "-g", "--defined-only", "--format=just-symbols", library).stdout.split()
+    assert "kiln_launch" in names and all(name.startswith("kiln_") for name in names)
+
+
 def test_the_shared_library_exports_and_needs_little(prefix):
     library = next(prefix.rglob("libkiln.so"))
     names = run(

@@ -107,7 +107,7 @@ class JITFunction(JITCallable, KernelInterface):
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
         # Libraries intercept launches by replacing `run`, in a class or on an instance.
-        if self.pre_run_hooks or getattr(self.run, "__func__", None) is not _plain_run:
+        if self.pre_run_hooks or type(self).run is not _plain_run or "run" in self.__dict__:
             return super().__getitem__(grid)
         return MethodType(_kiln.launch, (self, grid, False))
 

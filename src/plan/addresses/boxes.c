@@ -105,7 +105,7 @@ static bool is_unseen_past(Finder *f, const Box *box, const Polynomial *gap) {
   if (!follow_rows(f->kernel, result(box->access, 0), dim, &reach)) return false;
   for (int i = 0; i < reach.loops.count; i++)
     if (varies_in(gap, reach.loops.items[i])) return false;
-  for (const Sink *s = reach.sinks.items; s < reach.sinks.items + reach.sinks.count; s++) {
+  EACH_ITEM (s, reach.sinks) {
     Axes axes;
     for (int d = 0; d < MAX_RANK; d++) axes.dim[d] = d == s->dim ? axis : !axis;
     if (!hides(f, operand(s->store, 1), &axes, gap)) return false;

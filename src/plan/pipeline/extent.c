@@ -15,8 +15,8 @@ static bool must_stay(const Extent *e, const Node *user, const Value *used) {
 
 static Extent extent_in(const Region *within, const Supply *supply, bool from_start) {
   Extent e = {0};
-  EACH_CHANNEL (c, supply)
-    for (const Stream *s = c->streams.items; s < c->streams.items + c->streams.count; s++) {
+  EACH_ITEM (c, supply->channels)
+    EACH_ITEM (s, c->streams) {
       cover(&e, ancestor_in(within, s->buffer->node));
       cover(&e, ancestor_in(within, s->last_reader->op == OP_YIELD ? s->copy : s->last_reader));
     }

@@ -33,7 +33,7 @@ static int arrivals_to_fill(const Roles *s, const Ring *ring) {
 }
 
 static bool is_refilled(const Roles *s, const Channel *channel) {
-  EACH_CHANNEL (c, &s->split.supply) {
+  EACH_ITEM (c, s->split.supply.channels) {
     if (c != channel && c->ring == channel->ring) return true;
   }
   return s->split.supply.rings.items[channel->ring].repeats;
@@ -143,7 +143,7 @@ static Position tour_node(const Tour *t, Node *node, Position at);
 // Walks the consumer's region, and acts on it or on the producer's twin of it.
 static Position tour_region(const Tour *t, const Region *within, Position at) {
   const Roles *s = t->roles;
-  EACH_CHANNEL (c, &s->split.supply) {
+  EACH_ITEM (c, s->split.supply.channels) {
     if (c->ring != t->ring || channel_region(c) != within) continue;
     (t->is_producer ? produce : consume)(s, c, at);
     Builder b = builder_before(s->kernel, own_node(t, within->last));
@@ -162,7 +162,7 @@ static Position tour_node(const Tour *t, Node *node, Position at) {
   const Roles *s = t->roles;
   Kernel *kernel = s->kernel;
   bool uses_ring = false;
-  EACH_CHANNEL (c, &s->split.supply) {
+  EACH_ITEM (c, s->split.supply.channels) {
     uses_ring |= node->regions.count && c->ring == t->ring && is_inside(channel_region(c), node);
   }
   if (!uses_ring) return at;

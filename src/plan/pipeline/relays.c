@@ -31,7 +31,7 @@ static Node *sole_destination(const Stream *stream, const int *uses) {
 
 void add_relays(Kernel *kernel, Streams *streams, Values *tiles) {
   const int *uses = NULL;
-  for (Stream *s = streams->items; s < streams->items + streams->count; s++) {
+  EACH_ITEM (s, *streams) {
     if (!is_read_by(s, OP_BUFFER_LOAD)) continue;
     if (!uses) uses = count_uses(kernel);
     Node *store = sole_destination(s, uses);

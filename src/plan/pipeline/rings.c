@@ -25,7 +25,7 @@ static bool can_share(const Supply *s, const Channel *channel, int ring) {
 // An address for each copy, and the largest tile that is relayed.
 static int thread_registers(const Kernel *kernel, const Streams *streams) {
   int threads = COPYING_WARPS * kernel->chip->warp_size, addresses = 0, relayed = 0;
-  for (const Stream *s = streams->items; s < streams->items + streams->count; s++) {
+  EACH_ITEM (s, *streams) {
     const Node *copy = s->source ? s->source : s->copy;
     if (s->source) {
       int bytes = max_int(buffer_bytes(s->buffer->type), buffer_bytes(destination(copy)->type));
@@ -72,7 +72,8 @@ static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach,
     PUSH(kernel->ctx, s->channels.items[s->channels.count - 1].streams, stream);
   }
   int wanted = loop && is_innermost(loop) ? stages_of(kernel, loop) : 1;
-  for (Channel *c = s->channels.items + first; c < s->channels.items + s->channels.count; c++) {
+  for (int i = first; i < s->channels.count; i++) {
+    Channel *c = &s->channels.items[i];
     while (c->ring < s->rings.count && !can_share(s, c, c->ring)) c->ring++;
     if (c->ring == s->rings.count) PUSH(kernel->ctx, s->rings, (Ring){.pattern = c->streams});
     Ring *ring = &s->rings.items[c->ring];
@@ -114,7 +115,7 @@ static int replaced_bytes(const Supply *supply) {
 
 int ring_bytes(const Supply *supply, bool as_wanted) {
   int64_t bytes = -replaced_bytes(supply);
-  for (const Ring *r = supply->rings.items; r < supply->rings.items + supply->rings.count; r++)
+  EACH_ITEM (r, supply->rings)
     bytes += (int64_t)slot_bytes(r) * (as_wanted ? r->wanted_depth : r->least_depth);
   return bytes < INT32_MAX / 2 ? (int)bytes : INT32_MAX / 2;
 }

@@ -33,10 +33,6 @@ typedef struct {
   Values relayed;       // the tiles on their way
 } Supply;
 
-#define EACH_CHANNEL(c, supply)                                                                    \
-  for (const Channel *c = (supply)->channels.items;                                                \
-       (c) < (supply)->channels.items + (supply)->channels.count; (c)++)
-
 // Which loads a producer takes, from the most to the fewest.
 typedef enum { REACH_RELAYS, REACH_THREAD_COPIES, REACH_ENGINE_COPIES, REACH_ENGINE_LOOPS } Reach;
 

@@ -259,7 +259,7 @@ void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy)
       PUSH(kernel->ctx, skews, s);
   }
   bool has_turns = false;
-  for (Skew *s = skews.items; s < skews.items + skews.count; s++) {
+  EACH_ITEM (s, skews) {
     s->has_turns = occupancy->blocks == 1 && consumer->warps == TWO_GROUPS && !ends_early(s) &&
                    can_take_turns(s);
     skew_loop(s);

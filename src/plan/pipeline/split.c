@@ -20,7 +20,7 @@ static void add_copy_to_slice(Split *s, const Node *copy) {
 
 static void find_slice(Split *s) {
   s->slice = slice_from(s->kernel->ctx, s->extent.first);
-  EACH_CHANNEL (c, &s->supply) {
+  EACH_ITEM (c, s->supply.channels) {
     for (int i = 0; i < c->streams.count; i++) {
       const Node *copy = c->streams.items[i].copy, *source = c->streams.items[i].source;
       *map_slot(s->kernel->ctx, &s->copies, &copy, sizeof copy) = s;
@@ -63,8 +63,8 @@ static const char *why_not_split(const Split *s) {
   Footprint footprint = {0};
   for (const Node *node = s->extent.first; node != s->extent.last->next; node = node->next)
     add_to_footprint(s->kernel->ctx, &footprint, node);
-  EACH_CHANNEL (c, &s->supply) {
-    for (const Stream *it = c->streams.items; it < c->streams.items + c->streams.count; it++)
+  EACH_ITEM (c, s->supply.channels) {
+    EACH_ITEM (it, c->streams)
       if (may_overwrite(&footprint, operand(it->source ? it->source : it->copy, 0)))
         return "the kernel may write what the loop reads";
   }

@@ -71,15 +71,14 @@ Streams find_streams(Kernel *kernel, Region *within, unsigned copiers) {
 void find_readers(Kernel *kernel, Streams *streams) {
   const Region *within = streams->items[0].copy->parent;
   Map by_buffer = {0};
-  for (Stream *s = streams->items; s < streams->items + streams->count; s++)
-    *map_slot(kernel->ctx, &by_buffer, &s->buffer, sizeof s->buffer) = s;
+  EACH_ITEM (s, *streams) *map_slot(kernel->ctx, &by_buffer, &s->buffer, sizeof s->buffer) = s;
   for (Node *node = within->first; node; node = next_nested(node, within))
     for (int i = 0; has_trait(node, READS_BUFFER) && i < node->operands.count; i++) {
       const Value *buffer = is_buffer(operand(node, i)) ? viewed_buffer(operand(node, i)) : NULL;
       Stream *stream = map_get(&by_buffer, &buffer, sizeof buffer);
       if (stream) add_reader(kernel->ctx, stream, node);
     }
-  for (Stream *s = streams->items; s < streams->items + streams->count; s++)
+  EACH_ITEM (s, *streams)
     if (!s->first_reader) s->first_reader = s->last_reader = s->copy->next;
 }
 

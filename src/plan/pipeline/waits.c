@@ -50,7 +50,7 @@ static int products_needed(const Schedule *s, const Node *node) {
 
 // Where a product only adds to one in flight, the hardware orders the two itself.
 static void chain_product(Schedule *s, Node *product) {
-  for (Node **wait = s->pending.items; wait < s->pending.items + s->pending.count; wait++) {
+  EACH_ITEM (wait, s->pending) {
     if (!*wait || operand(product, 2) != result(*wait, 0) || s->uses[result(*wait, 0)->id] != 1)
       continue;
     product->operands.items[2] = operand(*wait, 0);
