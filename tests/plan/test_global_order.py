@@ -117,3 +117,28 @@ def test_a_load_past_the_cache_is_not_served_by_a_cached_one(modifier, strict_ho
     ptx = reread[(1,)](x, out, modifier).asm["ptx"]
     np.testing.assert_array_equal(out, 2 * x)
     assert f"ld.global{modifier}" in ptx
+
+
+@kiln.jit
+def update_twice(x, seen, FIRST: tl.constexpr, SECOND: tl.constexpr):
+    at = tl.arange(0, 1024)
+    columns = tl.arange(0, 32)[:, None] + 32 * tl.arange(0, 32)[None, :]
+    getattr(tl, FIRST)(x + at, at)
+    old = getattr(tl, SECOND)(x + 1023 - columns, 5)
+    if seen is not None:
+        tl.store(seen + 1023 - columns, old)
+
+
+@pytest.mark.parametrize(
+    "first, second, reads, expected",
+    [
+        ("atomic_xchg", "atomic_xchg", False, lambda at: 0 * at + 5),
+        ("atomic_add", "atomic_max", False, lambda at: np.maximum(at, 5)),
+        ("atomic_add", "atomic_add", True, lambda at: at + 5),
+    ],
+)
+def test_atomics_that_do_not_commute_stay_in_order(first, second, reads, expected):
+    x, seen = np.zeros((2, 1024), np.int32)
+    update_twice[(1,)](x, seen if reads else None, first, second)
+    np.testing.assert_array_equal(x, expected(np.arange(1024)))
+    np.testing.assert_array_equal(seen, np.arange(1024) * reads)

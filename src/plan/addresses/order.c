@@ -9,6 +9,7 @@
 
 typedef struct {
   Op op;
+  Atomic update;       // of an atomic that may trade places with others of its kind
   const Value *origin; // NULL may be any
   const Type *pointers;
   const Region *home;       // the innermost region around it that the walk has not left
@@ -17,6 +18,7 @@ typedef struct {
 
 typedef struct {
   Kernel *kernel;
+  const int *uses;
   LIST(Earlier) accesses; // that no barrier follows on some path; without repeats
 } Order;
 
@@ -26,7 +28,7 @@ static bool is_read_by_several_warps(const Earlier *access) {
 }
 
 static bool may_collide(const Earlier *a, const Earlier *b) {
-  if (a->op == b->op && a->op != OP_STORE) return false;
+  if ((a->op == OP_LOAD && b->op == OP_LOAD) || (a->update && a->update == b->update)) return false;
   if (a->origin && b->origin && a->origin != b->origin) return false;
   return a->pointers->layout != b->pointers->layout || is_read_by_several_warps(a) ||
          is_read_by_several_warps(b);
@@ -35,8 +37,8 @@ static bool may_collide(const Earlier *a, const Earlier *b) {
 static void remember(Order *order, Earlier access) {
   for (int i = 0; i < order->accesses.count; i++) {
     Earlier *it = &order->accesses.items[i];
-    if (it->op != access.op || it->origin != access.origin || it->pointers != access.pointers ||
-        it->home != access.home)
+    if (it->op != access.op || it->update != access.update || it->origin != access.origin ||
+        it->pointers != access.pointers || it->home != access.home)
       continue;
     if (!access.ordered_in) it->ordered_in = NULL;
     return;
@@ -65,9 +67,20 @@ static const Earlier *find_collision(const Order *order, const Earlier *access) 
   return NULL;
 }
 
+static Atomic commuting_update(const Order *order, const Node *node) {
+  if (node->op != OP_ATOMIC || order->uses[result(node, 0)->id]) return ATOMIC_NONE;
+  Atomic update = (Atomic)node->attributes.mode;
+  return update == ATOMIC_EXCHANGE || update == ATOMIC_COMPARE_EXCHANGE ? ATOMIC_NONE : update;
+}
+
 static void note_access(Order *order, Node *node) {
   Value *pointers = operand(node, 0);
-  Earlier access = {node->op, pointer_origin(pointers), pointers->type, node->parent, NULL};
+  Earlier access = {node->op,
+                    commuting_update(order, node),
+                    pointer_origin(pointers),
+                    pointers->type,
+                    node->parent,
+                    NULL};
   for (const Earlier *earlier; (earlier = find_collision(order, &access));) {
     Builder b = builder_before(order->kernel, ancestor_in(earlier->home, node));
     b.reason = "other warps have touched this array, and may not have finished";
@@ -116,5 +129,6 @@ static void visit(Order *order, Region *body, bool is_second_trip) {
 }
 
 void order_global_accesses(Kernel *kernel) {
-  if (kernel->options.warps > 1) visit(&(Order){.kernel = kernel}, kernel->body, false);
+  if (kernel->options.warps > 1)
+    visit(&(Order){.kernel = kernel, .uses = count_uses(kernel)}, kernel->body, false);
 }

@@ -4,6 +4,7 @@
 //     for k: product                  for k: product; the next send of the tile before
 //     send; send; ...                 the sends that are still due
 //                                   the last tile's sends
+#include "plan/pipeline/lag.h"
 #include "plan/pipeline/pressure.h"
 #include "plan/pipeline/stores.h"
 
@@ -48,23 +49,6 @@ static bool find_sends(Deferral *d, int spare_registers) {
   return d->copies.count && spare_registers >= 0;
 }
 
-// Makes a value of one trip known in the next one, and after the loop.
-static void carry(const Deferral *d, Value *value, Copies *inside, Copies *after) {
-  if (is_outside(d, value) || copy_of(inside, value) != value) return;
-  Builder before = builder_before(d->kernel, d->outer);
-  if (is_buffer(value) || made_by(value, OP_CONST)) {
-    for (int i = 0; i < value->node->operands.count; i++)
-      carry(d, operand(value->node, i), inside, after);
-    move_node(&before, value->node);
-    return;
-  }
-  Value *none =
-      build_value(&before, OP_CONST, value->type, &(Attributes){.flags = FLAG_UNDEFINED}, 0, NULL);
-  Value *state = add_loop_state(d->kernel, d->outer, none);
-  set_copy(d->kernel, inside, value, state);
-  set_copy(d->kernel, after, value, set_next_state(state, value));
-}
-
 static Builder build_when(Builder *b, Op comparison, Value *sent, int number) {
   Value *holds = build_binary(b, comparison, sent, build_i32(b, number));
   Node *branch = build_node(b, OP_IF, OPERANDS(holds));
@@ -91,11 +75,14 @@ static void build_sends(const Deferral *d, Builder b, Op comparison, Value *sent
 
 static void defer(const Deferral *d) {
   Kernel *kernel = d->kernel;
-  Copies inside = {0}, after = {0};
+  Lag lag = {.kernel = kernel,
+             .loop = d->outer,
+             .next_trip = builder_before(kernel, region(d->outer, 0)->first),
+             .beyond = builder_after(kernel, d->outer)};
   for (int i = 0; i < d->copies.count; i++) {
     const Node *copy = d->copies.items[i];
-    carry(d, tile_of(copy), &inside, &after);
-    for (int o = 1; o < copy->operands.count; o++) carry(d, operand(copy, o), &inside, &after);
+    carry_over(&lag, tile_of(copy));
+    for (int o = 1; o < copy->operands.count; o++) carry_over(&lag, operand(copy, o));
   }
   Builder b = builder_before(kernel, d->outer);
   Value *all = build_i32(&b, d->copies.count);
@@ -104,9 +91,10 @@ static void defer(const Deferral *d) {
   Value *sent = add_loop_state(kernel, d->inner, at_start);
   b = builder_before(kernel, region(d->inner, 0)->last);
   Value *more = build_binary(&b, OP_MIN, build_binary(&b, OP_ADD, sent, build_i32(&b, 1)), all);
-  build_sends(d, b, OP_EQ, sent, &inside);
-  build_sends(d, builder_after(kernel, d->inner->next), OP_LE, set_next_state(sent, more), &inside);
-  build_sends(d, builder_after(kernel, d->outer), OP_LE, at_end, &after);
+  build_sends(d, b, OP_EQ, sent, &lag.inside);
+  build_sends(d, builder_after(kernel, d->inner->next), OP_LE, set_next_state(sent, more),
+              &lag.inside);
+  build_sends(d, lag.beyond, OP_LE, at_end, &lag.after);
   for (int i = 0; i < d->copies.count; i++) {
     Node *copy = d->copies.items[i];
     remove_node(start_of(copy));

@@ -8,6 +8,7 @@
 // products, so that one's softmax falls beside the other's products.
 #include "plan/pipeline/skew.h"
 #include "base/bits.h"
+#include "plan/pipeline/lag.h"
 #include "plan/pipeline/pressure.h"
 #include "plan/pipeline/streams.h"
 
@@ -24,7 +25,6 @@ typedef struct {
   Value *state;   // the sums that the product ends in
   Nodes releases; // of the slots that it reads
   Nodes late;     // what must follow the wait for the trip before
-  Copies inside, after;
   bool has_turns;
 } Skew;
 
@@ -93,23 +93,6 @@ static bool find_late_nodes(Skew *s, const int *uses) {
     for (int i = 0; i < node->results.count; i++) is_late[result(node, i)->id] = true;
   }
   return true;
-}
-
-// Makes a value of one trip known in the next one, and after the loop.
-static void carry(Skew *s, Builder *inside, Builder *after, Value *value) {
-  if (!value || !is_inside(defining_region(value), s->loop) || copy_of(&s->inside, value) != value)
-    return;
-  if (value->node && has_trait(value->node, VIEW)) {
-    for (int i = 0; i < value->node->operands.count; i++)
-      carry(s, inside, after, operand(value->node, i));
-    clone_node(inside, value->node, &s->inside);
-    clone_node(after, value->node, &s->after);
-    return;
-  }
-  Builder before = builder_before(s->kernel, s->loop);
-  Value *state = add_loop_state(s->kernel, s->loop, build_bits(&before, value->type, 0));
-  set_copy(s->kernel, &s->inside, value, state);
-  set_copy(s->kernel, &s->after, value, set_next_state(state, value));
 }
 
 // Issues the product of the trip before, if there was one, and makes `wait` give the sums. Returns
@@ -209,21 +192,31 @@ static void sink_work(const Skew *s, const Node *after) {
   }
 }
 
+// An arrival stalls its warp, so those between the two waits join the ones after the second.
+static void gather_releases(Kernel *kernel, Node *first, Node *second) {
+  Builder b = builder_after(kernel, second);
+  for (Node *node = first, *next; node != second; node = next) {
+    next = node->next;
+    if (is_release(node)) move_node(&b, node);
+  }
+}
+
 // The wait for the trip before stands where the product stood. The wait for the product's slot, a
 // loop, precedes it, and keeps the assembler from sinking the softmax below it.
 static void skew_loop(Skew *s) {
   Kernel *kernel = s->kernel;
   Region *body = region(s->loop, 0);
   int slot = s->state->index - 1;
-  Builder inside = builder_before(kernel, s->first_wait), after = builder_after(kernel, s->loop);
+  Lag lag = {.kernel = kernel,
+             .loop = s->loop,
+             .next_trip = builder_before(kernel, s->first_wait),
+             .beyond = builder_after(kernel, s->loop)};
   Builder before = builder_before(kernel, s->loop), end = builder_before(kernel, s->wait);
   const Type *flag = scalar_type(kernel, SCALAR_I1);
   Value *has_begun = add_loop_state(kernel, s->loop, build_bits(&before, flag, 0));
   Value *has_run = set_next_state(has_begun, build_bits(&before, flag, 1));
-  if (s->store) move_node(&before, operand(s->store, 0)->node);
-  for (int side = 0; side < 2; side++) carry(s, &inside, &after, operand(s->product, side));
-  for (int i = 0; i < s->releases.count; i++)
-    carry(s, &inside, &after, operand(s->releases.items[i], 0));
+  for (int side = 0; side < 2; side++) carry_over(&lag, operand(s->product, side));
+  for (int i = 0; i < s->releases.count; i++) carry_over(&lag, operand(s->releases.items[i], 0));
   body->last->operands.items[slot] = operand(s->product, SUMS);
   Node *arrival = s->product;
   while (arrival->previous->op == OP_MBARRIER_WAIT || arrival->previous->op == OP_PROXY_FENCE)
@@ -233,17 +226,19 @@ static void skew_loop(Skew *s) {
     move_node(&end, arrival);
   }
   Node *each_trip = build_node(&end, OP_GROUP_WAIT, 0, NULL);
-  Node *at_end = build_node(&after, OP_GROUP_WAIT, 0, NULL);
-  Node *branch = finish_product(s, s->first_wait, each_trip, &s->inside, s->state, has_begun);
+  Node *at_end = build_node(&lag.beyond, OP_GROUP_WAIT, 0, NULL);
+  Node *branch = finish_product(s, s->first_wait, each_trip, &lag.inside, s->state, has_begun);
   wait_in_arms(s, branch);
-  finish_product(s, at_end, at_end, &s->after, result(s->loop, slot), has_run);
+  finish_product(s, at_end, at_end, &lag.after, result(s->loop, slot), has_run);
   end = builder_before(kernel, body->last);
   if (s->store) move_node(&end, s->store); // the trip before has read the buffer by now
   for (int i = 0; i < s->late.count; i++) move_node(&end, s->late.items[i]);
   for (int i = 0; i < s->releases.count; i++) remove_node(s->releases.items[i]);
   remove_node(s->product);
   remove_node(s->wait);
-  if (ends_early(s)) sink_work(s, branch);
+  if (!ends_early(s)) return;
+  sink_work(s, branch);
+  gather_releases(kernel, branch, each_trip);
 }
 
 void skew_products(Kernel *kernel, Region *consumer, const Occupancy *occupancy) {
