@@ -1,23 +1,19 @@
 // arguments.c: reads numbers, addresses and descriptors out of Python values.
 #include "arguments.h"
 
-// Subclasses may redefine the attributes later, so only the class itself is remembered.
-static bool remember_tensor_type(State *state, PyObject *type) {
-  PyObject *found = PyObject_CallMethod(state->bridge, "accessors_of", "(O)", type);
-  if (found && found != Py_None && !state->tensor_type) {
-    PyObject **fields[] = {&state->get_address, &state->get_dtype, &state->get_is_cuda};
-    for (int i = 0; i < 3; i++) *fields[i] = Py_NewRef(PyTuple_GetItem(found, i));
-    state->tensor_type = Py_NewRef(type);
-  }
-  Py_XDECREF(found);
-  return found;
-}
-
-PyObject *attribute_of_argument(const State *state, PyObject *tensor, PyObject *getter,
-                                PyObject *name) {
-  if ((PyObject *)Py_TYPE(tensor) != state->tensor_type) return PyObject_GetAttr(tensor, name);
-  descrgetfunc get = (descrgetfunc)PyType_GetSlot(Py_TYPE(getter), Py_tp_descr_get);
-  return get(getter, tensor, state->tensor_type);
+static Sort ask_for_sort(State *state, PyObject *value) {
+  PyObject *answer = PyObject_CallMethod(state->bridge, "sort_of", "(O)", value), *exchange;
+  int sort = SORT_FAILED;
+  if (answer && PyArg_ParseTuple(answer, "iO", &sort, &exchange) && sort == SORT_TENSOR &&
+      adopt_exchange(state, exchange))
+    sort = SORT_TORCH;
+  Py_XDECREF(answer);
+  if (sort == SORT_FAILED || sort == SORT_UNSUPPORTED) return (Sort)sort;
+  PyObject *number = PyLong_FromLong(sort);
+  if (!number || PyDict_SetItem(state->sorts, (PyObject *)Py_TYPE(value), number) < 0)
+    sort = SORT_FAILED;
+  Py_XDECREF(number);
+  return (Sort)sort;
 }
 
 Sort sort_of(State *state, PyObject *value) {
@@ -26,15 +22,12 @@ Sort sort_of(State *state, PyObject *value) {
   if (PyFloat_CheckExact(value)) return SORT_REAL;
   PyObject *type = (PyObject *)Py_TYPE(value);
   PyObject *known = PyDict_GetItem(state->sorts, type);
-  if (known) return (Sort)PyLong_AsLong(known);
-
-  PyObject *answer = PyObject_CallMethod(state->bridge, "sort_of", "(O)", value);
-  if (!answer) return SORT_FAILED;
-  Sort sort = (Sort)PyLong_AsLong(answer);
-  if (sort != SORT_UNSUPPORTED && PyDict_SetItem(state->sorts, type, answer) < 0)
-    sort = SORT_FAILED;
-  Py_DECREF(answer);
-  return sort == SORT_TORCH && !remember_tensor_type(state, type) ? SORT_FAILED : sort;
+  Sort sort = known ? (Sort)PyLong_AsLong(known) : ask_for_sort(state, value);
+  if (sort == SORT_TORCH) {
+    Py_XDECREF(state->tensor_type); // `sorts` holds it too
+    state->tensor_type = Py_NewRef(type);
+  }
+  return sort;
 }
 
 void start_arguments(Arguments *arguments, State *state) {
@@ -69,10 +62,13 @@ static bool read_address(Arguments *arguments, PyObject *value, Sort sort, void 
   if (!tensor) return false;
   arguments->has_foreign |= sort == SORT_FOREIGN;
   arguments->owners[arguments->count - 1].tensor = tensor;
-  arguments->owners[arguments->count - 1].is_torch = sort == SORT_TORCH;
-  PyObject *number = (PyObject *)Py_TYPE(tensor) == state->tensor_type
-                         ? PyObject_CallFunctionObjArgs(state->get_address, tensor, NULL)
-                         : PyObject_CallMethodObjArgs(tensor, state->names.data_ptr, NULL);
+  TensorView *view = &arguments->owners[arguments->count - 1].view;
+  if (sort == SORT_TORCH && view_tensor(state, tensor, view)) {
+    *address = view->address;
+    return true;
+  }
+  *view = (TensorView){0};
+  PyObject *number = PyObject_CallMethodObjArgs(tensor, state->names.data_ptr, NULL);
   if (!number) return false;
   *address = PyLong_AsVoidPtr(number);
   Py_DECREF(number);

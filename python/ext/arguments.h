@@ -2,7 +2,7 @@
 #ifndef KILN_PYTHON_ARGUMENTS_H
 #define KILN_PYTHON_ARGUMENTS_H
 
-#include "module.h"
+#include "dlpack.h"
 
 // What a value is to a launch. `kiln._bridge.sort_of` decides once for each type.
 typedef enum {
@@ -12,8 +12,8 @@ typedef enum {
   SORT_INTEGER,
   SORT_REAL,
   SORT_TUPLE,
-  SORT_TORCH,   // has `data_ptr()`, `dtype` and `is_cuda`
-  SORT_TENSOR,  // has `data_ptr()` and `dtype`
+  SORT_TORCH,   // a SORT_TENSOR that DLPack's C exchange API reads faster
+  SORT_TENSOR,  // has `data_ptr()` and `dtype`, and perhaps `is_cuda`
   SORT_FOREIGN, // an array that `kiln._bridge.adapt` makes a tensor of
   SORT_DESCRIPTOR,
   SORT_FAILED, // an exception is set
@@ -29,15 +29,12 @@ typedef struct {
   KilnArgument items[MAX_ARGUMENTS];
   struct {
     PyObject *tensor; // a strong reference to what holds the argument's memory, or NULL
-    bool is_torch;
+    TensorView view;  // as far as it is known
   } owners[MAX_ARGUMENTS];
   KilnDescriptor descriptors[MAX_DESCRIPTORS];
 } Arguments;
 
 Sort sort_of(State *state, PyObject *value);
-// `getter` is the state's descriptor for that name.
-PyObject *attribute_of_argument(const State *state, PyObject *tensor, PyObject *getter,
-                                PyObject *name);
 
 void start_arguments(Arguments *arguments, State *state);
 void release_arguments(Arguments *arguments);

@@ -35,7 +35,7 @@ static PyObject *hold(Call *call, PyObject *object) {
 }
 
 static PyObject *hold_attribute(Call *call, PyObject *object, PyObject *name) {
-  return object ? hold(call, PyObject_GetAttr(object, name)) : NULL;
+  return object ? hold(call, plain_attribute(object, name)) : NULL;
 }
 
 static bool read_binding(Call *call) {
@@ -132,8 +132,8 @@ static bool read_surroundings(Call *call) {
   State *state = call->state;
   call->driver = active_driver(call);
   if (!call->driver) return false;
-  call->device =
-      hold(call, PyObject_CallMethodObjArgs(call->driver, state->names.get_current_device, NULL));
+  PyObject *ask = hold_attribute(call, call->driver, state->names.get_current_device);
+  call->device = ask ? hold(call, PyObject_CallNoArgs(ask)) : NULL;
   if (!call->device) return false;
   call->settings = hold_attribute(call, state->knobs, state->names.runtime);
   PyObject *debug = hold_attribute(call, call->settings, state->names.debug);
@@ -200,7 +200,7 @@ static bool read_grid(Call *call, uint32_t grid[3]) {
 }
 
 static bool is_hooked(const Call *call, PyObject *name) {
-  PyObject *hook = PyObject_GetAttr(call->settings, name);
+  PyObject *hook = plain_attribute(call->settings, name);
   if (!hook) PyErr_Clear(); // the path through Python raises it again
   bool hooked = !hook || has_calls(call->state, hook);
   Py_XDECREF(hook);
@@ -208,11 +208,12 @@ static bool is_hooked(const Call *call, PyObject *name) {
 }
 
 // Arrays of other frameworks say which stream they are on.
-static PyObject *choose_stream(const Call *call) {
+static PyObject *choose_stream(Call *call) {
   const Arguments *arguments = &call->arguments;
-  if (!arguments->has_foreign)
-    return PyObject_CallMethodObjArgs(call->driver, call->state->names.get_current_stream,
-                                      call->device, NULL);
+  if (!arguments->has_foreign) {
+    PyObject *ask = hold_attribute(call, call->driver, call->state->names.get_current_stream);
+    return ask ? PyObject_CallFunctionObjArgs(ask, call->device, NULL) : NULL;
+  }
   PyObject *tensors = PyTuple_New(arguments->count);
   for (int i = 0; tensors && i < arguments->count; i++) {
     PyObject *tensor = arguments->owners[i].tensor;
@@ -244,17 +245,16 @@ static PyObject *dispatch(Call *call) {
   return kernel;
 }
 
-// args[0] is (jit function, grid, warmup); the rest are the kernel's.
-PyObject *py_launch(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
-  if (count < 1 || !PyTuple_Check(args[0]) || PyTuple_Size(args[0]) != 3)
-    return PyErr_Format(PyExc_TypeError, "launch takes (function, grid, warmup) first");
+// `request` is (jit function, grid, warmup, this module), and `args` are the kernel's.
+static PyObject *serve(PyObject *request, PyObject *const *args, Py_ssize_t count,
+                       PyObject *keywords) {
   Call call; // too large to zero
-  call.state = PyModule_GetState(module);
-  call.jit = PyTuple_GetItem(args[0], 0);
-  call.grid = PyTuple_GetItem(args[0], 1);
-  call.only_compiles = PyTuple_GetItem(args[0], 2) == Py_True;
-  call.args = args + 1;
-  call.positional = count - 1;
+  call.jit = PyTuple_GetItem(request, 0);
+  call.grid = PyTuple_GetItem(request, 1);
+  call.only_compiles = PyTuple_GetItem(request, 2) == Py_True;
+  call.state = PyModule_GetState(PyTuple_GetItem(request, 3));
+  call.args = args;
+  call.positional = count;
   call.keywords = keywords;
   call.held_count = 0;
   start_key(&call.key, call.state);
@@ -267,6 +267,49 @@ PyObject *py_launch(PyObject *module, PyObject *const *args, Py_ssize_t count, P
   while (call.held_count) Py_DECREF(call.held[--call.held_count]);
   return kernel;
 }
+
+static PyObject *make_launcher(PyObject *module, PyObject *jit, PyObject *grid, PyObject *warmup) {
+  static PyMethodDef definition = {"launch", FAST_CALL(serve), METH_FASTCALL | METH_KEYWORDS, NULL};
+  PyObject *request = PyTuple_Pack(4, jit, grid, warmup, module);
+  PyObject *launcher = request ? PyCFunction_NewEx(&definition, request, NULL) : NULL;
+  Py_XDECREF(request);
+  return launcher;
+}
+
+PyObject *py_launcher(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+  if (count == 3) return make_launcher(module, args[0], args[1], args[2]);
+  return PyErr_Format(PyExc_TypeError, "launcher takes a function, a grid and warmup");
+}
+
+// Libraries intercept launches by hooks, or by replacing `run` in a class or on an instance.
+static bool is_intercepted(const State *state, PyObject *jit) {
+  PyObject *run = PyObject_GetAttr((PyObject *)Py_TYPE(jit), state->names.run);
+  PyObject *own = run == state->plain_run ? PyObject_GenericGetDict(jit, NULL) : NULL;
+  PyObject *hooks = own ? PyDict_GetItemWithError(own, state->names.pre_run_hooks) : NULL;
+  bool is_plain = hooks && !PyObject_IsTrue(hooks) && !PyDict_Contains(own, state->names.run);
+  Py_XDECREF(run);
+  Py_XDECREF(own);
+  if (!is_plain) PyErr_Clear(); // the path through Python raises it again
+  return !is_plain;
+}
+
+static PyObject *subscript(PyObject *jit, PyObject *grid) {
+  PyTypeObject *root = Py_TYPE(jit);
+  for (PyTypeObject *base; (base = PyType_GetSlot(root, Py_tp_base)) != &PyBaseObject_Type;)
+    root = base;
+  // A subclass with several bases may have another root.
+  PyObject *module =
+      PyType_GetSlot(root, Py_mp_subscript) == subscript ? PyType_GetModule(root) : NULL;
+  if (!module || is_intercepted(PyModule_GetState(module), jit))
+    return PyObject_CallMethod(jit, "_through_run", "(O)", grid);
+  return make_launcher(module, jit, grid, Py_False);
+}
+
+PyType_Spec launchable_spec = {
+    .name = "kiln._kiln.Launchable",
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots = (PyType_Slot[]){{Py_mp_subscript, subscript}, {0}},
+};
 
 PyObject *py_specialize(PyObject *module, PyObject *args) {
   PyObject *value, *name;

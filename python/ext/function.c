@@ -81,10 +81,9 @@ static bool check_integers(const KilnKernel *kernel, const Arguments *arguments)
 
 // PyTorch knows the answer, which saves asking the driver.
 static bool is_cuda_tensor(const Arguments *arguments, int index) {
-  if (!arguments->owners[index].is_torch) return false;
-  const State *state = arguments->state;
-  PyObject *answer = attribute_of_argument(state, arguments->owners[index].tensor,
-                                           state->get_is_cuda, state->names.is_cuda);
+  if (arguments->owners[index].view.is_on_gpu) return true;
+  PyObject *answer =
+      PyObject_GetAttr(arguments->owners[index].tensor, arguments->state->names.is_cuda);
   if (!answer) PyErr_Clear();
   Py_XDECREF(answer);
   return answer == Py_True;
@@ -197,7 +196,7 @@ static bool add_all_present(const FunctionObject *self, Arguments *arguments,
 
 bool has_calls(State *state, PyObject *hook) {
   if (hook == Py_None) return false;
-  PyObject *calls = PyObject_GetAttr(hook, state->names.calls);
+  PyObject *calls = plain_attribute(hook, state->names.calls);
   if (!calls) PyErr_Clear();
   bool is_empty_chain = calls && PyList_Check(calls) && PyList_Size(calls) == 0;
   Py_XDECREF(calls);

@@ -30,14 +30,16 @@ static PyObject *take_text(Key *key) {
 }
 
 // `size` is small. Text that outgrows its buffer moves to the objects.
-static bool add_bytes(Key *key, const void *bytes, size_t size) {
+static inline bool add_bytes(Key *key, const void *bytes, size_t size) {
   if (key->length + size > sizeof key->text && !add_new_object(key, take_text(key))) return false;
   memcpy(key->text + key->length, bytes, size);
   key->length += size;
   return true;
 }
 
-static bool add_text(Key *key, const char *text) { return add_bytes(key, text, strlen(text)); }
+static inline bool add_text(Key *key, const char *text) {
+  return add_bytes(key, text, strlen(text));
+}
 
 PyObject *finish_key(Key *key) {
   if (!key->objects) return take_text(key);
@@ -94,9 +96,13 @@ bool add_constant_to_key(Key *key, PyObject *value) {
          add_new_object(key, PyObject_CallMethod(key->state->bridge, "key_of", "(O)", value));
 }
 
-static bool add_element(Key *key, PyObject *tensor, PyObject *name) {
+// Of the last argument.
+static bool add_element(Key *key, const Arguments *arguments, PyObject *name) {
   State *state = key->state;
-  PyObject *dtype = attribute_of_argument(state, tensor, state->get_dtype, state->names.dtype);
+  const char *known = arguments->owners[arguments->count - 1].view.element;
+  if (known) return add_text(key, known);
+  PyObject *dtype =
+      PyObject_GetAttr(arguments->owners[arguments->count - 1].tensor, state->names.dtype);
   if (!dtype) return false;
   PyObject *element = Py_XNewRef(PyDict_GetItem(state->elements, dtype));
   if (!element) {
@@ -133,7 +139,6 @@ static bool specialize_leaf(Key *key, Arguments *arguments, PyObject *value, Sor
                             unsigned rules, PyObject *name) {
   if (!add_python_argument(arguments, value, sort, name)) return false;
   const KilnArgument *argument = &arguments->items[arguments->count - 1];
-  PyObject *tensor = arguments->owners[arguments->count - 1].tensor;
   switch (sort) {
   case SORT_BOOLEAN: return add_text(key, "u1,");
   case SORT_REAL: return add_text(key, "fp32,");
@@ -145,13 +150,14 @@ static bool specialize_leaf(Key *key, Arguments *arguments, PyObject *value, Sor
     return add_text(key, integer_type(value, argument->as.integer, rules)) &&
            add_alignment(key, (uint64_t)argument->as.integer, rules);
   case SORT_DESCRIPTOR:
-    return add_text(key, "tensordesc<") && add_element(key, tensor, name) && add_text(key, ",") &&
+    return add_text(key, "tensordesc<") && add_element(key, arguments, name) &&
+           add_text(key, ",") &&
            (!argument->as.descriptor->steps[0] ||
             add_bytes(key, &argument->as.descriptor->rank, sizeof(int))) &&
            add_constant_attribute(key, value, key->state->names.block_shape) &&
            add_constant_attribute(key, value, key->state->names.layout);
   default:
-    return add_text(key, "*") && add_element(key, tensor, name) &&
+    return add_text(key, "*") && add_element(key, arguments, name) &&
            add_alignment(key, (uintptr_t)argument->as.pointer, rules);
   }
 }

@@ -1,6 +1,9 @@
 // module.c: creates `kiln._kiln`. python/kiln/_kiln.pyi documents its functions.
 #include "module.h"
 
+#include <stddef.h>
+
+#include "dlpack.h"
 #include "function.h"
 #include "host.h"
 
@@ -49,8 +52,9 @@ static void replace(PyObject **slot, PyObject *value) {
 
 static PyObject *py_connect(PyObject *module, PyObject *args) {
   State *state = PyModule_GetState(module);
-  PyObject *bridge, *knobs, *driver;
-  if (!PyArg_ParseTuple(args, "OOO", &bridge, &knobs, &driver)) return NULL;
+  PyObject *bridge, *knobs, *driver, *run;
+  if (!PyArg_ParseTuple(args, "OOOO", &bridge, &knobs, &driver, &run)) return NULL;
+  replace(&state->plain_run, run);
   replace(&state->bridge, bridge);
   replace(&state->knobs, knobs);
   replace(&state->driver, driver);
@@ -74,11 +78,12 @@ static int initialize(PyObject *module) {
   bool ok = state->sorts && state->elements && state->dtype_names &&
             add_type(module, &device_spec, &state->device_type) &&
             add_type(module, &function_spec, &state->function_type) &&
-            add_type(module, &scope_spec, &state->scope_type);
+            add_type(module, &scope_spec, &state->scope_type) &&
+            add_type(module, &launchable_spec, &state->launchable_type);
   return ok ? PyModule_AddStringConstant(module, "version", KILN_VERSION) : -1;
 }
 
-enum { STATE_REFERENCES = sizeof(State) / sizeof(PyObject *) };
+enum { STATE_REFERENCES = offsetof(State, exchange) / sizeof(PyObject *) };
 
 static int traverse(PyObject *module, visitproc visit, void *arg) {
   PyObject **references = PyModule_GetState(module);
@@ -107,7 +112,7 @@ static PyMethodDef functions[] = {
     {"current_gpu", py_current_gpu, METH_NOARGS, NULL},
     {"open_device", py_open_device, METH_VARARGS, NULL},
     {"load", py_load, METH_VARARGS, NULL},
-    {"launch", FAST_CALL(py_launch), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"launcher", FAST_CALL(py_launcher), METH_FASTCALL, NULL},
     {"specialize", py_specialize, METH_VARARGS, NULL},
     {"tuning_key", py_tuning_key, METH_VARARGS, NULL},
     {"read_dlpack", py_read_dlpack, METH_O, NULL},

@@ -31,6 +31,8 @@
   X(get_current_device)                                                                            \
   X(get_current_stream)                                                                            \
   X(is_cuda)                                                                                       \
+  X(pre_run_hooks)                                                                                 \
+  X(run)                                                                                           \
   X(launch_enter_hook)                                                                             \
   X(launch_exit_hook)                                                                              \
   X(layout)                                                                                        \
@@ -46,23 +48,35 @@
   X(used_global_vals)                                                                              \
   X(value)
 
-// Holds nothing but strong references.
+// All before `exchange` are strong references.
 typedef struct {
   PyObject *bridge, *knobs, *driver; // given by `connect`
   PyObject *sorts;                   // an argument's type -> its Sort
   PyObject *elements;                // a framework's dtype -> its name in a signature
   PyObject *dtype_names;             // a framework's dtype -> its `str`
-  // torch.Tensor and its descriptors, once a launch has met it: most arguments need no search.
-  PyObject *tensor_type, *get_address, *get_dtype, *get_is_cuda;
-  PyObject *device_type, *function_type, *scope_type;
+  PyObject *tensor_type;             // the last one of SORT_TORCH that a launch has met
+  PyObject *plain_run;               // JITFunction.run, before anyone replaces it
+  PyObject *device_type, *function_type, *scope_type, *launchable_type;
   struct {
 #define AS_FIELD(name) PyObject *name;
     INTERNED_NAMES(AS_FIELD)
 #undef AS_FIELD
   } names;
+  const struct DlExchange *exchange; // for SORT_TORCH
 } State;
 
 #define FAST_CALL(function) ((PyCFunction)(void (*)(void))(function))
+
+// For a name that no property of the object's class has. The object's own dictionary is asked
+// first, which takes half the time.
+static inline PyObject *plain_attribute(PyObject *object, PyObject *name) {
+  PyObject *own = PyObject_GenericGetDict(object, NULL);
+  PyObject *found = own ? Py_XNewRef(PyDict_GetItemWithError(own, name)) : NULL;
+  Py_XDECREF(own);
+  if (found) return found;
+  PyErr_Clear();
+  return PyObject_GetAttr(object, name);
+}
 
 // Clears and returns the exception that is set, or returns None.
 PyObject *take_exception(void);
@@ -95,13 +109,11 @@ PyObject *py_gpu_count(PyObject *module, PyObject *unused);
 PyObject *py_current_gpu(PyObject *module, PyObject *unused);
 
 // dispatch.c
-PyObject *py_launch(PyObject *module, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+extern PyType_Spec launchable_spec;
+PyObject *py_launcher(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *py_specialize(PyObject *module, PyObject *args);
 
 // tuning.c
 PyObject *py_tuning_key(PyObject *module, PyObject *args);
-
-// dlpack.c
-PyObject *py_read_dlpack(PyObject *module, PyObject *capsule);
 
 #endif

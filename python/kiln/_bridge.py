@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 __all__ = [
-    "accessors_of", "adapt", "allocate_scratch", "element_of", "key_of", "print_output",
+    "adapt", "allocate_scratch", "element_of", "key_of", "print_output",
     "raise_error", "sort_of", "storages", "write_back",
 ]  # fmt: skip
 
@@ -43,24 +43,30 @@ _PLAIN_SORTS: list[tuple[Any, int]] = [
     (tuple, TUPLE),
     (TensorDescriptor, DESCRIPTOR),
 ]
+_TORCH_CLASSES = {("torch", "Tensor"), ("torch.nn.parameter", "Parameter")}
 _NUMPY_SORTS = {"b": BOOLEAN, "i": INTEGER, "u": INTEGER, "f": REAL}
 
 
-def sort_of(value: Any) -> int:
-    """The answer is kept for all values of this one's type."""
+def sort_of(value: Any) -> tuple[int, object]:
+    """The answer is kept for all values of this one's type.
+
+    It comes with DLPack's C exchange API for PyTorch's own two classes, since subclasses may
+    redefine `data_ptr`.
+    """
+    if (type(value).__module__, type(value).__name__) in _TORCH_CLASSES:
+        return TENSOR, getattr(value, "__dlpack_c_exchange_api__", None)
+    return _sort_of(value), None
+
+
+def _sort_of(value: Any) -> int:
     for classes, sort in _PLAIN_SORTS:
         if isinstance(value, classes):
             return sort
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
-        return TORCH if hasattr(value, "is_cuda") else TENSOR
+        return TENSOR
     if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic):
         return _NUMPY_SORTS.get(value.dtype.kind, UNSUPPORTED)
     return FOREIGN if is_foreign_array(value) else UNSUPPORTED
-
-
-def accessors_of(cls: Any) -> tuple[Any, Any, Any] | None:
-    is_tensor = cls is getattr(sys.modules.get("torch"), "Tensor", None)
-    return (cls.data_ptr, cls.dtype, cls.is_cuda) if is_tensor else None
 
 
 def print_output(text: bytes) -> None:

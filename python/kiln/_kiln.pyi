@@ -48,7 +48,7 @@ class Function:
     def properties(self) -> tuple[int, int, int, int]:
         """Returns the driver's handle, registers, local bytes and the most threads in a block."""
 
-def connect(bridge: object, knobs: object, driver: object) -> None: ...
+def connect(bridge: object, knobs: object, driver: object, run: object) -> None: ...
 def compile(
     host: object,
     name: str,
@@ -83,8 +83,11 @@ def load(
     cooperative: bool,
     dependent: bool,
 ) -> Function: ...
-def launch(request: tuple[Any, Any, bool], /, *args: Any, **kwargs: Any) -> Any:
-    """Takes (jit function, grid, warmup) and then the kernel's arguments."""
+def launcher(function: Any, grid: Any, warmup: bool, /) -> Callable[..., Any]:
+    """Returns what takes the kernel's arguments."""
+
+class Launchable:
+    def __getitem__(self, grid: Any) -> Callable[..., Any]: ...
 
 def specialize(value: object, rules: int, name: str) -> bytes:
     """Returns what one argument adds to a launch's key."""

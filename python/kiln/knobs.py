@@ -177,15 +177,16 @@ class runtime_knobs(_Group):
     override_arch = _Knob("TRITON_OVERRIDE_ARCH")
     interpret = _flag("TRITON_INTERPRET")
 
-    # Every launch reads these, so they are plain attributes. See `refresh_knobs`.
-    debug = _truth(os.environ.get("TRITON_DEBUG", ""))
-    launch_enter_hook: Any = HookChain()
-    launch_exit_hook: Any = HookChain(reversed=True)
-
     kernel_load_start_hook: Any = HookChain()
     kernel_load_end_hook: Any = HookChain(reversed=True)
     jit_cache_hook: Callable[..., Any] | None = None
     jit_post_compile_hook: Callable[..., Any] | None = None
+
+    def __init__(self) -> None:
+        # Every launch reads these, so they are plain attributes. See `refresh_knobs`.
+        self.debug = _truth(os.environ.get("TRITON_DEBUG", ""))
+        self.launch_enter_hook: Any = HookChain()
+        self.launch_exit_hook: Any = HookChain(reversed=True)
 
 
 class language_knobs(_Group):

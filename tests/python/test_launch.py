@@ -419,3 +419,33 @@ def test_a_captured_constant_that_is_deleted_is_named():
     del amount
     with pytest.raises(RuntimeError, match="amount has changed"):
         fill[(1,)](np.zeros(1, np.int32))
+
+
+def test_a_function_with_another_first_base_launches():
+    class Tagged(Exception, kiln.JITFunction):
+        __init__ = kiln.JITFunction.__init__
+
+    out = np.zeros(1, np.int32)
+    Tagged(fresh_put().fn)[(1,)](out, 7)
+    assert out[0] == 7
+
+
+def test_tensors_and_their_subclasses_share_kernels():
+    torch = pytest.importorskip("torch")
+
+    class Subclass(torch.Tensor):
+        pass
+
+    put = fresh_put()
+    names = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
+    dtypes = [getattr(torch, name) for name in [*names.split(), "float8_e4m3fn", "float8_e5m2"]]
+    for dtype in dtypes:
+        x = torch.zeros(64, dtype=dtype)
+        put[(1,)](x[16:], 2.0)
+        put[(1,)](torch.nn.Parameter(x[32:], requires_grad=False), 2.0)
+        put[(1,)](x[48:].as_subclass(Subclass), 2.0)
+        expected = torch.tensor([0.0, 2, 2, 2]).to(dtype)
+        assert x[::16].float().tolist() == expected.float().tolist()
+    assert compiled_count(put) == len(dtypes)
+    with pytest.raises(TypeError, match="complex64"):
+        put[(1,)](torch.zeros(1, dtype=torch.complex64), 2.0)

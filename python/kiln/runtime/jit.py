@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _collections import defaultdict
 from _functools import partial
-from types import CellType, MethodType
+from types import CellType
 
 from .. import _kiln, knobs
 from ..backends.nvidia.compiler import OPTION_DEFAULTS
@@ -45,7 +45,7 @@ class KernelInterface:
         return partial(self.run, grid=grid, warmup=False)
 
 
-class JITFunction(JITCallable, KernelInterface):
+class JITFunction(_kiln.Launchable, JITCallable, KernelInterface):
     """A function in the tile language: a kernel to launch, or a helper for kernels to call."""
 
     ASTSource = ASTSource
@@ -105,16 +105,13 @@ class JITFunction(JITCallable, KernelInterface):
         target = driver.active.get_current_target()
         return {}, {}, target, make_backend(target), None
 
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        # Libraries intercept launches by replacing `run`, in a class or on an instance.
-        if self.pre_run_hooks or type(self).run is not _plain_run or "run" in self.__dict__:
-            return super().__getitem__(grid)
-        return MethodType(_kiln.launch, (self, grid, False))
+    # What `kernel[grid]` falls back on if a library intercepts launches.
+    _through_run = KernelInterface.__getitem__
 
     def run(self, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         for hook in self.pre_run_hooks:
             hook(*args, **kwargs)
-        return _kiln.launch((self, grid, bool(warmup)), *args, **kwargs)
+        return _kiln.launcher(self, grid, bool(warmup))(*args, **kwargs)
 
     def add_pre_run_hook(self, hook: Callable[..., Any]) -> None:
         """Has `hook` called with the arguments of each launch, before it."""
@@ -194,9 +191,6 @@ class JITFunction(JITCallable, KernelInterface):
 
     def __repr__(self) -> str:
         return f"JITFunction({self.module}:{self.__qualname__})"
-
-
-_plain_run = JITFunction.run
 
 
 def jit(

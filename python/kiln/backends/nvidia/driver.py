@@ -67,6 +67,7 @@ class CudaDriver:
         vars(self).update(
             get_current_device=torch._C._cuda_getDevice,
             get_current_stream=torch._C._cuda_getCurrentRawStream,
+            settings_key=None,
         )
         return True
 
