@@ -66,7 +66,7 @@ MapArguments = record(
 
 @functools.cache
 def simulator():
-    archive = Path(os.environ.get("KILN_BUILD_DIR", ROOT / "build/release")) / "libkiln.a"
+    archive = Path(os.environ.get("KILN_BUILD_DIR", ROOT / "build/release")) / "libkiln_internal.a"
     with tempfile.TemporaryDirectory() as folder:
         source, library = ROOT / "tests/sim/entry_points.c", f"{folder}/sim.so"
         command = ["cc", "-shared", "-fPIC", f"-I{ROOT}/src", "-o", library, source, archive, "-lm"]
