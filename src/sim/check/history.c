@@ -162,17 +162,21 @@ bool sim_check_global(const Access *access, Target target, uint32_t size, const 
   return visit_cells(visit, launch->archive, NULL, size);
 }
 
-void sim_check_shared(const Access *access, Block *block, uint32_t offset, uint32_t size,
-                      const uint8_t *stored) {
+static History **reach_shared_cells(const Access *access, Block *block) {
   if (block != access->warp->block || block->cluster->agent_kinds[access->agent] == AGENT_MBARRIER)
     sim_note_guest(access, block);
-  History **cells = block->cells ? block->cells : new_shared_cells(block);
+  return block->cells ? block->cells : new_shared_cells(block);
+}
+
+void sim_check_shared(const Access *access, Block *block, uint32_t offset, uint32_t size,
+                      const uint8_t *stored) {
+  History **cells = reach_shared_cells(access, block);
   Visit visit = {access, IN_SHARED, offset, .held = block->shared + offset, .stored = stored};
   visit_cells(visit, block->cluster->shared_archive, cells, size);
 }
 
 void sim_check_chunks(const Access *access, Block *block, const uint32_t *offsets, int count) {
-  History **cells = block->cells ? block->cells : new_shared_cells(block);
+  History **cells = reach_shared_cells(access, block);
   Archive *archive = block->cluster->shared_archive;
   uint64_t step = step_of(access, IN_SHARED) | UINT16_MAX;
   for (int i = 0; i < count; i++) {
