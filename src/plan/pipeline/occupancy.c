@@ -103,6 +103,9 @@ Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {
     alone.blocks = (kernel->chip->shared_bytes + RESERVED_SHARED_BYTES) /
                    (needs->wanted_bytes + RESERVED_SHARED_BYTES);
     alone.shared_bytes = needs->wanted_bytes;
+    // A trade takes all the registers, and sums in tensor memory need none.
+    if (chip_has(kernel->chip, FEATURE_TENSOR_MEMORY) && !kernel->options.max_registers)
+      alone.producer_registers = 0;
   }
   return alone;
 }
