@@ -1,4 +1,4 @@
-"""Deletes a kernel's barriers, fences and waits one at a time, and sees which are missed."""
+"""Deletes a kernel's barriers, fences and waits one at a time, and sees which are reported."""
 
 import copy
 import re

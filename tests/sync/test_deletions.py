@@ -138,7 +138,7 @@ def launches_of(name, run):
     return launches[0][0], lambda kernel: [launch(kernel, *rest) for _, *rest in launches]
 
 
-def test_what_is_not_missed_is_explained_and_little_is_waste(monkeypatch):
+def test_what_is_not_reported_is_explained_and_little_is_waste(monkeypatch):
     monkeypatch.setenv("KILN_MULTIPROCESSORS", "1")
     counts = Counter()
     for name in WORKLOADS:
@@ -147,9 +147,9 @@ def test_what_is_not_missed_is_explained_and_little_is_waste(monkeypatch):
         compiled, launch = launches_of(name, Run("sm_90"))
         launch(compiled)
         for verdict in delete_each(compiled, launch):
-            counts["missed" if verdict.is_reported else reason_for(verdict, name)] += 1
+            counts["reported" if verdict.is_reported else reason_for(verdict, name)] += 1
     for reason, count in counts.most_common():
         print(count, reason)
     assert [reason for reason in counts if reason.startswith("unexplained")] == []
     waste = sum(counts[reason] for reason in WASTE)
-    assert waste < 0.1 * (waste + counts["missed"])
+    assert waste < 0.1 * (waste + counts["reported"])
