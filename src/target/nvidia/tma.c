@@ -205,7 +205,11 @@ static void issue_rows(Issuer *issuer, int first, Term *when) {
 static void issue_boxes(Issuer *issuer, int first, Term *when) {
   Lowering *l = issuer->l;
   Boxes boxes = find_boxes(l, issuer->node);
-  issuer->when = leader_predicate(l, when);
+  // Under a test of the warp's number that is no branch, ptxas keeps the operands out of its
+  // uniform registers, and every warp spends a dozen instructions on each box.
+  bool is_alone = l->role.warps == 1;
+  Instr *branch = is_alone ? NULL : begin_first_warp(l, when);
+  issuer->when = is_alone ? leader_predicate(l, when) : elect_lane(l);
   for (int box = 0; box < boxes.box_count; box++) {
     Term *operands[MAX_OPERANDS];
     box_operands(l, issuer->node, &boxes, box, first + issuer->offsets, operands);
@@ -213,6 +217,7 @@ static void issue_boxes(Issuer *issuer, int first, Term *when) {
       operands[1 + issuer->coordinates - d] = term_of(l, operand(issuer->node, first + d));
     issue(issuer, operands);
   }
+  if (branch) end_if(l->thread, branch, NULL);
 }
 
 void ptx_lower_tma_load(Lowering *l, const Node *node) {
