@@ -192,7 +192,7 @@ typedef struct KilnKernel {
   // If not 0, the blocks share out the programs among themselves: a launch starts a row of at most
   // this many for each multiprocessor.
   int resident_blocks;
-  const struct KilnKernel *fallback; // NULL unless the code rests on premises
+  const struct KilnKernel *fallback; // NULL unless the code rests on premises; may have its own
 } KilnKernel;
 
 // kiln_host.h compiles functions that live in another language's interpreter.

@@ -39,7 +39,8 @@ typedef enum {
   KILN_VIEW_RECORD,
   KILN_VIEW_HOST, // host, text (its class's name): anything else of the host's
   // A kernel's run-time argument: text as in a signature ("*fp32", "tensordesc<fp16[128,64]>"),
-  // integer (a divisor of its value, or 0), and one item for a Gluon descriptor's layout.
+  // integer (a divisor of its value, or 0), and one item for a Gluon descriptor's layout. A
+  // negative divisor promises nothing: it is likely, and a checked launch may take it as a premise.
   KILN_VIEW_ARGUMENT,
   KILN_VIEW_OTHER, // out: a lambda, say. It can still be called and passed on.
 } KilnViewKind;

@@ -66,7 +66,9 @@ PyObject *py_unchecked(PyObject *module, PyObject *bytes) {
   State *state = PyModule_GetState(module);
   const KilnKernel *kernel = kernel_from_bytes(state, bytes);
   if (!kernel) return NULL;
-  PyObject *result = kernel->fallback ? kernel_to_bytes(state, kernel->fallback) : Py_NewRef(bytes);
+  const KilnKernel *last = kernel;
+  while (last->fallback) last = last->fallback;
+  PyObject *result = last == kernel ? Py_NewRef(bytes) : kernel_to_bytes(state, last);
   kiln_kernel_free(kernel);
   return result;
 }

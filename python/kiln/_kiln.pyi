@@ -65,7 +65,7 @@ def within_scope(host: Any, target: str, warps: int, action: Callable[[Any], _T]
 
 def describe(kernel: bytes) -> dict[str, Any]: ...
 def unchecked(kernel: bytes) -> bytes:
-    """Returns the kernel's fallback if it has one, and otherwise the kernel."""
+    """Returns the kernel's last fallback if it has any, and otherwise the kernel."""
 
 def inspect(kernel: bytes, toolchain: _Toolchain) -> str: ...
 def assemble(kernel: bytes, toolchain: _Toolchain) -> tuple[bytes, int, int]:

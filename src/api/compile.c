@@ -45,6 +45,7 @@ static Options settle_options(Context *ctx, const Chip *chip, const KilnOptions 
       .fuse_floats = !(flags & KILN_NO_FUSION),
       .auto_sync = !(flags & KILN_NO_AUTO_SYNC) && !setting_is("KILN_AUTO_SYNC", "0"),
       .may_assume = flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS),
+      .may_guess = flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS),
       .may_add_parameters = flags & KILN_DERIVED_MAPS,
       .wide_addresses = flags & KILN_WIDE_ADDRESSES || setting_is("KILN_WIDE_ADDRESSES", "1"),
       .line_info = !(flags & KILN_NO_LINE_INFO),
@@ -124,12 +125,12 @@ static KilnKernel describe_kernel(const Kernel *kernel, const char *code) {
   };
 }
 
-static Guard describe_guard(const Kernel *kernel) {
+static Guard describe_guard(const Kernel *kernel, const Guard *next) {
   const KernelRecord *record = &kernel->record;
   Window *windows = NEW_ARRAY(kernel->ctx, Window, record->parameters.count);
   for (int i = 0; i < record->parameters.count; i++)
     windows[i] = record->parameters.items[i].window;
-  return (Guard){record->premises.items, record->premises.count, windows};
+  return (Guard){record->premises.items, record->premises.count, windows, next};
 }
 
 static void finish_kernel(Context *ctx, void *state) {
@@ -146,23 +147,30 @@ static void finish_kernel(Context *ctx, void *state) {
   }
 }
 
-// The front end's result is kept aside in case the passes take premises, and is then finished
-// without any. That also serves alone where the premises' code needs more than the chip has.
+// The front end's result is kept aside in case the passes take premises. It is then finished
+// without guesses if there were any, and else without premises. That also serves alone where the
+// first code needs more than the chip has.
 static void finish_with_fallback(Context *ctx, Compilation *c) {
-  Compilation plain = *c;
-  plain.kernel = clone_kernel(c->kernel);
-  plain.kernel->options.may_assume = plain.kernel->options.may_add_parameters = false;
+  Compilation *next = duplicate(ctx, c, sizeof *c);
+  next->kernel = clone_kernel(c->kernel);
   bool finished = protect(ctx, finish_kernel, c);
   bool has_premises = c->kernel->record.premises.count > 0;
   if (!finished && !(has_premises && ctx->failure.kind == FAILURE_RESOURCES)) fail_again(ctx);
   if (!has_premises) return;
-  finish_kernel(ctx, &plain);
+  Options *options = &next->kernel->options;
+  options->may_guess = false;
+  if (c->kernel->has_guessed) {
+    finish_with_fallback(ctx, next);
+  } else {
+    options->may_assume = options->may_add_parameters = false;
+    finish_kernel(ctx, next);
+  }
   if (!finished) {
-    *c = plain;
+    *c = *next;
     return;
   }
-  c->description.fallback = duplicate(ctx, &plain.description, sizeof plain.description);
-  c->guard = describe_guard(c->kernel);
+  c->description.fallback = &next->description;
+  c->guard = describe_guard(c->kernel, &next->guard);
 }
 
 static void translate(Context *ctx, void *state) {

@@ -2,7 +2,7 @@
 //
 // A kernel may be compiled on the premise that no offset wraps and no index is negative. Each term
 // of its formula bounds one of its integers over all programs and all trips of its loops. A launch
-// for which some term leaves its limits must run the kernel's fallback, which has no premises.
+// for which some term leaves its limits must run the kernel's fallback, which has fewer premises.
 #ifndef KILN_BASE_FORMULA_H
 #define KILN_BASE_FORMULA_H
 

@@ -45,6 +45,7 @@ typedef struct {
   int argument;
   Scalar element;
   int dim;
+  int likely_divisor; // of a scalar, from a sample; once the kernel has guessed, what it relies on
   TensorMapForm map;
   Window window;
   bool is_read, is_written; // the memory behind it

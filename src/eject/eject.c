@@ -127,6 +127,10 @@ static void write_preamble(Writer *w, Text *out, const char *function) {
     if (record->parameters.items[i].kind == PARAMETER_PADS_NAN)
       text_printf(out, "`%s` must pad with zero, and have rows of whole 16-byte units.\n",
                   record->parameters.items[i].name);
+  EACH_ITEM (parameter, record->parameters)
+    if (w->kernel->has_guessed && parameter->likely_divisor > 1)
+      text_printf(out, "`%s` must be a multiple of %d.\n", parameter->name,
+                  parameter->likely_divisor);
   text_put(out, "\"\"\"\n\nfrom kiln.experimental import gluon\nfrom kiln.experimental.gluon "
                 "import language as gl\n");
   for (int i = 0; i < IMPORT_COUNT; i++)

@@ -128,7 +128,7 @@ typedef struct {
   Object *type; // a scalar or pointer type, or a descriptor's block type
   bool is_descriptor;
   Object *layout; // a Gluon descriptor's, or NULL
-  int divisor;    // of its value, or 0
+  int divisor;    // of its value, or 0; or minus one that is only likely
   int image_rank; // of an im2col descriptor, or 0
 } KernelArgument;
 

@@ -25,6 +25,7 @@ static const Step steps[] = {
     {"accumulators", fuse_accumulators, false},
     {"clean-up", clean_up, false},
     {"warps", choose_warps, false},
+    {"guesses", assume_likely_divisors, false},
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},
     {"bases", assume_near_bases, false},

@@ -174,6 +174,18 @@ void assume_multiple(Premises *premises, int parameter, int unit) {
            (Interval){0, 0});
 }
 
+Node *hint_multiple(Kernel *kernel, int parameter, const int *unit) {
+  Value *plain = argument(kernel->body, parameter);
+  Builder b = builder_before(kernel, kernel->body->first);
+  Node *hint = build_node(&b, OP_HINT, OPERANDS(plain));
+  hint->attributes = (Attributes){.mode = HINT_MULTIPLE_OF, .list = unit};
+  replace_value(plain, add_result(kernel, hint, plain->type));
+  apply_replacements(kernel->body);
+  hint->operands.items[0] = plain;
+  plain->replacement = NULL;
+  return hint;
+}
+
 bool premises_are_full(const Premises *premises) {
   return premises->kernel->record.premises.count > MAX_FORMULA_TERMS;
 }

@@ -2,7 +2,7 @@
 #ifndef KILN_PLAN_PREMISES_H
 #define KILN_PLAN_PREMISES_H
 
-#include "ir/ir.h"
+#include "ir/build.h"
 
 // What the launcher can tell of an integer. Ordered from most to least.
 typedef enum {
@@ -24,6 +24,8 @@ int assume_at_least(Premises *premises, const Value *value, int64_t least);
 void assume_within(Premises *premises, const Value *value, Interval limits);
 // Makes it a premise that a parameter, by its number, is a multiple of `unit`.
 void assume_multiple(Premises *premises, int parameter, int unit);
+// Tells the analyses so, by a hint that goes on reading `*unit`. Applies all replacements.
+Node *hint_multiple(Kernel *kernel, int parameter, const int *unit);
 // Are there more terms than a launcher takes?
 bool premises_are_full(const Premises *premises);
 // Takes back all that was assumed since the kernel had so many terms.

@@ -14,6 +14,9 @@ void widen_addresses(Kernel *kernel);
 void leave_maps_to_launcher(Kernel *kernel);
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
 void carry_offsets(Kernel *kernel);
+// Makes it a premise that parameters have their likely divisors, where that widens a dot's
+// accesses.
+void assume_likely_divisors(Kernel *kernel);
 // Makes a dot's operands, and then its results, move through derived tensor maps.
 void derive_windows(Kernel *kernel);
 // Makes it a premise that dividends are not negative, where that widens an access.

@@ -166,7 +166,7 @@ static KilnError *take_guard(ByteReader *in, const KilnKernel *k, Guard *guard) 
   int count = take_between(in, 1, MAX_FORMULA_TERMS);
   FormulaTerm *terms = calloc(count, sizeof *terms);
   Window *windows = calloc(k->parameter_count + 1, sizeof *windows);
-  *guard = (Guard){terms, count, windows};
+  *guard = (Guard){terms, count, windows, NULL};
   if (!terms || !windows) return memory_error();
   for (FormulaTerm *t = terms; t < terms + count; t++) {
     t->op = (int32_t)unstow_number(in);
@@ -188,17 +188,19 @@ static KilnError *take_guard(ByteReader *in, const KilnKernel *k, Guard *guard) 
   return NULL;
 }
 
-static KilnError *read_kernel(const void *bytes, size_t size, bool may_fall_back,
+enum { MOST_FALLBACKS = 2 }; // one behind the other
+
+static KilnError *read_kernel(const void *bytes, size_t size, int fallbacks,
                               const KilnKernel **kernel);
 
 // The fields are a kernel and, if anything follows, its guard and then its fallback.
-static KilnError *take_fields(OwnedKernel *owned, bool may_fall_back) {
+static KilnError *take_fields(OwnedKernel *owned, int fallbacks) {
   KilnKernel *k = &owned->public;
   ByteReader in = {.next = owned->fields, .left = owned->field_bytes};
   TRY(take_kernel(&in, k));
-  if (in.left && !in.failed && may_fall_back) {
+  if (in.left && !in.failed && fallbacks) {
     TRY(take_guard(&in, k, &owned->guard));
-    if (!in.failed) TRY(read_kernel(in.next, in.left, false, &k->fallback));
+    if (!in.failed) TRY(read_kernel(in.next, in.left, fallbacks - 1, &k->fallback));
     if (k->fallback && k->fallback->argument_count == k->argument_count) return NULL;
     in.failed = true;
   }
@@ -209,7 +211,7 @@ static KilnError *take_fields(OwnedKernel *owned, bool may_fall_back) {
 }
 
 // Takes over the writer's bytes.
-static KilnError *adopt_fields(ByteWriter fields, bool may_fall_back, const KilnKernel **kernel) {
+static KilnError *adopt_fields(ByteWriter fields, int fallbacks, const KilnKernel **kernel) {
   OwnedKernel *owned = fields.failed ? NULL : calloc(1, sizeof *owned);
   if (!owned) {
     free(fields.bytes);
@@ -218,28 +220,28 @@ static KilnError *adopt_fields(ByteWriter fields, bool may_fall_back, const Kiln
   atomic_init(&owned->references, 1);
   owned->fields = fields.bytes;
   owned->field_bytes = fields.size;
-  KilnError *error = take_fields(owned, may_fall_back);
+  KilnError *error = take_fields(owned, fallbacks);
   if (error) kiln_kernel_free(&owned->public);
   else *kernel = &owned->public;
   return error;
 }
 
-static KilnError *read_kernel(const void *bytes, size_t size, bool may_fall_back,
+static KilnError *read_kernel(const void *bytes, size_t size, int fallbacks,
                               const KilnKernel **kernel) {
   ByteWriter fields = {0};
   stow_bytes(&fields, bytes, size);
-  return adopt_fields(fields, may_fall_back, kernel);
+  return adopt_fields(fields, fallbacks, kernel);
 }
 
 KilnError *import_guarded(const KilnKernel *description, const Guard *guard,
                           const KilnKernel **kernel) {
   ByteWriter fields = {0};
   put_kernel(&fields, description);
-  if (description->fallback) {
+  for (; description->fallback; description = description->fallback, guard = guard->next) {
     put_guard(&fields, description, guard);
     put_kernel(&fields, description->fallback);
   }
-  return adopt_fields(fields, true, kernel);
+  return adopt_fields(fields, MOST_FALLBACKS, kernel);
 }
 
 KilnError *kiln_import(const KilnKernel *description, const KilnKernel **kernel) {
@@ -267,5 +269,5 @@ KilnError *kiln_deserialize(const void *bytes, size_t size, const KilnKernel **k
   if (in.failed)
     return new_error(KILN_ERROR_USAGE, "the bytes are damaged, or not of the format \"%s\"",
                      KERNEL_TAG);
-  return read_kernel(in.next, in.left, true, kernel);
+  return read_kernel(in.next, in.left, MOST_FALLBACKS, kernel);
 }

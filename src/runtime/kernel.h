@@ -6,10 +6,11 @@
 #include "kiln.h"
 
 // What a launch must check before it runs a kernel that has a fallback.
-typedef struct {
+typedef struct Guard {
   const FormulaTerm *terms;
   int term_count;
-  const Window *windows; // one for each parameter; those of derived maps count
+  const Window *windows;    // one for each parameter; those of derived maps count
+  const struct Guard *next; // in a description: that of the fallback, which may have one itself
 } Guard;
 
 // Like kiln_import. The description's fallback, if any, is itself only a description.

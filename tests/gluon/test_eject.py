@@ -86,6 +86,15 @@ def test_stacked_blocks(target, ejected):
     assert ejected
 
 
+def test_guessed_divisors_are_stated(ejected):
+    a, b = np.ones((64, 72), np.float16), np.ones((72, 64), np.float16)
+    c = np.zeros((64, 64), np.float16)
+    reading_ahead.plain_product.device_caches.clear()
+    reading_ahead.plain_product[(1, 1)](a, b, c, 64, 64, 72, 72, 64, 64)
+    (again,) = ejected.values()
+    assert (c == 72).all() and "`a_stride` must be a multiple of 8." in again.source
+
+
 @kiln.jit
 def collatz(out, starts, limit, WIDTH: tl.constexpr):
     lane = tl.arange(0, WIDTH)

@@ -209,3 +209,37 @@ def test_a_small_load_after_a_loop_does_not_hold_up_one_before_it():
     descriptors = [TensorDescriptor.from_tensor(x, x[:64].shape) for x in (a, b, bias, out)]
     assert is_pipelined(biased[(1,)](*descriptors, 12))
     np.testing.assert_array_equal(out, a @ b.reshape(12, 64, 64).sum(0) + bias)
+
+
+@kiln.jit
+def plain_product(a, b, c, m, n, k, a_stride, b_stride, c_stride, BLOCK: tl.constexpr = 64):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
+    j = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)[None, :]
+    acc = tl.zeros((BLOCK, BLOCK), tl.float32)
+    for start in range(0, k, BLOCK):
+        depth = start + tl.arange(0, BLOCK)
+        left = tl.load(a + i % m * a_stride + depth[None, :], depth[None, :] < k, 0.0)
+        right = tl.load(b + depth[:, None] * b_stride + j % n, depth[:, None] < k, 0.0)
+        acc = tl.dot(left, right, acc)
+    tl.store(c + i * c_stride + j, acc, (i < m) & (j < n))
+
+
+@pytest.mark.parametrize("target", ["sm_90", "sm_80", "sm_100", "gfx942"])
+@pytest.mark.parametrize("first", [(72, 200), (76, 204), (74, 202)])
+def test_rows_that_16_does_not_divide_are_read_ahead_and_any_others_stay_right(
+    first, target, monkeypatch
+):
+    def multiply(m, n, k):
+        a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in ((m, k), (k, n)))
+        c = np.full((m, n), np.nan, np.float16)
+        kernel = plain_product[(2, 2)](a, b, c, m, n, k, k, n, n)
+        np.testing.assert_array_equal(c, a.astype(np.float32) @ b)
+        return kernel
+
+    monkeypatch.setenv("KILN_TARGET", target)
+    plain_product.device_caches.clear()
+    kernel = multiply(70, *first)
+    assert is_pipelined(kernel) or target == "gfx942"
+    assert multiply(71, 88, 136) is kernel and not kernel.fallback_launches
+    assert multiply(70, first[0], 201) is kernel and multiply(70, 73, first[1]) is kernel
+    assert kernel.fallback_launches == 2

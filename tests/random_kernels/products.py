@@ -71,6 +71,8 @@ class Matrix:
         is_aligned = self.way == "descriptor" or p.chance(0.9)
         buffer = Buffer(dtype, is_small=True, is_aligned=is_aligned)
         stride = size[1] + (-size[1] % 16 if is_aligned else 1)
+        if self.way != "descriptor":
+            stride += p.choice([0, 0, 0, 0, 8, 8, 4, 2])
         if self.way == "descriptor":
             self.pages = p.choice([1, 1, 1, 2]) if self.block[0] % 2 == 0 else 1  # in a block
             page = (self.block[0] // self.pages, self.block[1])

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 
 class Argument:
-    """A kernel's run-time argument: its type as a signature spells it, and what is known of it."""
+    """A kernel's run-time argument: its type as a signature spells it, and what is known of it.
+
+    A negative divisor is only likely.
+    """
 
     def __init__(self, text: str, divisor: int) -> None:
         self.text = text
@@ -65,6 +68,7 @@ class ASTSource:
         self.name = fn.__name__
         self.signature = signature
         self.attrs = attrs or {}
+        self._likely_divisors: dict[Path, int] = {}  # from the launch that is being compiled
         self.constants = {self._path(key): value for key, value in (constexprs or {}).items()}
 
     def _path(self, key: str | Path) -> Path:
@@ -118,7 +122,8 @@ class ASTSource:
             return None
         if not isinstance(kind, str):
             raise TypeError(f"the type of parameter {name!r} must be a string, not {kind!r}")
-        return Argument(kind, dict(self.attrs.get(path, ())).get("tt.divisibility", 0))
+        divisor = dict(self.attrs.get(path, ())).get("tt.divisibility")
+        return Argument(kind, divisor or -self._likely_divisors.get(path, 0))
 
     def presences(self) -> tuple[tuple[str, Any], ...]:
         """Says which parameters, and which of their items, exist at run time."""

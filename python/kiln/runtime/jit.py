@@ -132,6 +132,7 @@ class JITFunction(_kiln.Launchable, JITCallable, KernelInterface):
         options["debug"] = bool(options.get("debug", self.debug) or knobs.runtime.debug)
         call = Specialization(self.params, values)
         source = self.ASTSource(self, call.signature, call.constants, call.attrs)
+        source._likely_divisors = call.likely_divisors
         return self._compile_source(key, source, options, device, warmup)
 
     def _compile_source(

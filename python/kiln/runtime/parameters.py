@@ -72,6 +72,7 @@ class Specialization:
     def __init__(self, parameters: list[KernelParam], values: tuple[Any, ...]) -> None:
         self.constants: dict[Path, Any] = {}
         self.attrs: dict[Path, list[list[Any]]] = {}
+        self.likely_divisors: dict[Path, int] = {}
         self.signature = {
             parameter.name: self._describe(parameter, value, (parameter.num,))
             for parameter, value in zip(parameters, values)
@@ -88,6 +89,8 @@ class Specialization:
         if text.endswith(":16"):
             text = text.removesuffix(":16")
             self.attrs[path] = [["tt.divisibility", 16]]
+        elif isinstance(value, int) and not parameter.rules() & (ANY_VALUE | ANY_ALIGNMENT):
+            self.likely_divisors[path] = value & -value
         if parameter.is_const and text.startswith("*"):
             text = "*k" + text[1:]
         return parameter.annotation_type or text

@@ -12,7 +12,7 @@ static void assume_of_descriptor(Premises *premises, int padding) {
   const Parameter *parameters = kernel->record.parameters.items;
   int last = padding;
   while (parameters[last + 1].kind == PARAMETER_EXTENT) last++;
-  Value *pads_nan = argument(kernel->body, padding), *width = argument(kernel->body, last);
+  Value *pads_nan = argument(kernel->body, padding);
   int *unit = NEW(kernel->ctx, int);
   *unit = VECTOR_BYTES / scalar_bytes(argument(kernel->body, padding - 1)->type->element);
   assume_multiple(premises, padding, 2);
@@ -20,12 +20,8 @@ static void assume_of_descriptor(Premises *premises, int padding) {
 
   Builder b = builder_before(kernel, kernel->body->first);
   replace_value(pads_nan, build_bits(&b, pads_nan->type, 0));
-  Node *hint = build_node(&b, OP_HINT, OPERANDS(width));
-  hint->attributes = (Attributes){.mode = HINT_MULTIPLE_OF, .list = unit};
-  replace_value(width, add_result(kernel, hint, width->type));
-  apply_replacements(kernel->body);
-  hint->operands.items[0] = width;
-  width->replacement = pads_nan->replacement = NULL;
+  hint_multiple(kernel, last, unit);
+  pads_nan->replacement = NULL;
 }
 
 void assume_plain_descriptors(Kernel *kernel) {

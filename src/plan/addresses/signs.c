@@ -6,11 +6,6 @@
 #include "plan/slice.h"
 #include "plan/steps.h"
 
-static int widest_vector(const Kernel *kernel, const Node *access, const Facts *facts) {
-  Layout layout = coalesced_layout(kernel, access, facts, 0);
-  return vector_bits(access, facts, &layout.level[LEVEL_REGISTER]);
-}
-
 static bool divides_tile(const Node *node) {
   return (node->op == OP_DIV || node->op == OP_REM) && is_tile(result(node, 0));
 }
@@ -20,7 +15,7 @@ static Slice widened_addresses(Kernel *kernel, const Facts *before) {
   Slice addresses = slice_from(kernel->ctx, kernel->body->first);
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (!is_tile_access(node) ||
-        widest_vector(kernel, node, after) == widest_vector(kernel, node, before))
+        widest_access(kernel, node, after) == widest_access(kernel, node, before))
       continue;
     add_value_to_slice(&addresses, operand(node, 0));
     add_value_to_slice(&addresses, operand(node, 1));

@@ -91,6 +91,11 @@ Layout copy_layout(const Kernel *kernel, const Node *load, const Facts *facts) {
                       vector_bits(load, facts, &order), 0);
 }
 
+int widest_access(const Kernel *kernel, const Node *access, const Facts *facts) {
+  Layout layout = coalesced_layout(kernel, access, facts, 0);
+  return vector_bits(access, facts, &layout.level[LEVEL_REGISTER]);
+}
+
 static int widest_vector(const Type *type) {
   return log2_floor((uint64_t)(VECTOR_BYTES / element_bytes(type)));
 }

@@ -9,6 +9,8 @@
 // In each, warps divide the index bits in `undivided` only if no others are left.
 Layout coalesced_layout(const Kernel *kernel, const Node *access, const Facts *facts,
                         uint32_t undivided);
+// `vector_bits` in that layout.
+int widest_access(const Kernel *kernel, const Node *access, const Facts *facts);
 // For a copy into a buffer, which keeps its vectors whole even if some threads are then left idle.
 Layout copy_layout(const Kernel *kernel, const Node *load, const Facts *facts);
 Layout buffer_order_layout(const Kernel *kernel, const Node *load, uint32_t undivided);

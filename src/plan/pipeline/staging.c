@@ -42,10 +42,10 @@ static void stage_descriptor_load(Kernel *kernel, Node *load) {
 typedef struct {
   Kernel *kernel;
   const Facts *facts;
-  bool *feeds_dot; // by value, through anything that keeps a tile's size
+  bool *feeds_dot;
 } Loads;
 
-static bool *find_dot_feeders(Kernel *kernel) {
+bool *find_dot_feeders(Kernel *kernel) {
   bool *feeds = NEW_ARRAY(kernel->ctx, bool, kernel->value_count);
   Values pending = {0};
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))

@@ -69,4 +69,7 @@ bool can_overlap_trips(Kernel *kernel, const Node *loop, const Streams *streams)
 // Makes them do so. Returns the wait that ends each trip; another follows the loop.
 Node *overlap_trips(Kernel *kernel, Node *loop);
 
+// By value: is it an operand of a dot, through anything that keeps a tile's size?
+bool *find_dot_feeders(Kernel *kernel);
+
 #endif
