@@ -103,9 +103,12 @@ Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {
     alone.blocks = (kernel->chip->shared_bytes + RESERVED_SHARED_BYTES) /
                    (needs->wanted_bytes + RESERVED_SHARED_BYTES);
     alone.shared_bytes = needs->wanted_bytes;
-    // A trade takes all the registers, and sums in tensor memory need none.
-    if (chip_has(kernel->chip, FEATURE_TENSOR_MEMORY) && !kernel->options.max_registers)
-      alone.producer_registers = 0;
   }
+  // A trade takes all the registers, so it must be needed. Sums in tensor memory take none in the
+  // loop, and count for what follows it.
+  if (chip_has(kernel->chip, FEATURE_TENSOR_MEMORY) && !kernel->options.max_registers &&
+      register_demand(kernel, &needs->relayed) <=
+          registers_for_warps(kernel->chip, kernel->options.warps + 1))
+    alone.producer_registers = 0;
   return alone;
 }
