@@ -56,42 +56,55 @@ static void weaken(Kernel *kernel, const Nodes *accesses, Guess *guess, int widt
   }
 }
 
-void assume_likely_divisors(Kernel *kernel) {
-  Parameter *parameters = kernel->record.parameters.items;
-  int count = kernel->record.parameters.count, likely = 0;
-  for (int i = 0; i < count; i++) likely += parameters[i].likely_divisor > 0;
-  Nodes accesses = likely && kernel->options.may_guess ? accesses_of_products(kernel) : (Nodes){0};
-  if (!accesses.count) return;
-
+// Leaves each guess with the least unit that gives the accesses their width.
+static void settle(Kernel *kernel, const Nodes *accesses, Guess *guesses) {
+  const KernelRecord *record = &kernel->record;
   Nodes divisions = suppose_signs(kernel);
-  int before = sum_of_widths(kernel, &accesses);
-  Guess *guesses = NEW_ARRAY(kernel->ctx, Guess, count);
-  for (int i = 0; i < count; i++) {
-    guesses[i].unit = parameters[i].likely_divisor;
+  int before = sum_of_widths(kernel, accesses);
+  for (int i = 0; i < record->parameters.count; i++) {
+    guesses[i].unit = record->parameters.items[i].likely_divisor;
     if (guesses[i].unit) guesses[i].hint = hint_multiple(kernel, i, &guesses[i].unit);
   }
-  int widths = sum_of_widths(kernel, &accesses);
-  Premises premises = {.kernel = kernel};
-  for (int i = 0; i < count; i++) {
-    Guess *guess = &guesses[i];
-    if (!guess->hint) continue;
-    if (widths > before && kernel->record.premises.count < MAX_FORMULA_TERMS / 4)
-      weaken(kernel, &accesses, guess, widths);
-    else guess->unit = 1;
-    parameters[i].likely_divisor = guess->unit;
-    if (guess->unit == 1) continue;
-    assume_multiple(&premises, i, guess->unit);
-    kernel->has_guessed = true;
-    add_remark(kernel, kernel->at,
-               format_string(kernel->ctx,
-                             "moves wider pieces, if the launcher finds that %d divides `%s`",
-                             guess->unit, parameters[i].name));
+  int widths = sum_of_widths(kernel, accesses);
+  for (int i = 0; i < record->parameters.count; i++) {
+    if (guesses[i].hint && widths > before) weaken(kernel, accesses, &guesses[i], widths);
+    else guesses[i].unit = 1;
   }
-  for (int i = 0; i < count; i++) {
-    if (guesses[i].unit != 1) continue;
-    replace_value(result(guesses[i].hint, 0), operand(guesses[i].hint, 0));
-    remove_node(guesses[i].hint);
+  EACH_ITEM (division, divisions) (*division)->attributes.flags &= ~(unsigned)FLAG_NOT_NEGATIVE;
+}
+
+static void rely_on(Premises *premises, int parameter, int unit) {
+  Kernel *kernel = premises->kernel;
+  assume_multiple(premises, parameter, unit);
+  kernel->has_guessed = true;
+  add_remark(kernel, kernel->at,
+             format_string(kernel->ctx,
+                           "moves wider pieces, if the launcher finds that %d divides `%s`", unit,
+                           kernel->record.parameters.items[parameter].name));
+}
+
+void assume_likely_divisors(Kernel *kernel) {
+  enum { MOST_TERMS = MAX_FORMULA_TERMS / 4 };
+  KernelRecord *record = &kernel->record;
+  bool has_samples = false;
+  EACH_ITEM (parameter, record->parameters) has_samples |= parameter->likely_divisor > 0;
+  if (!has_samples || !kernel->options.may_guess) return;
+  Nodes accesses = accesses_of_products(kernel);
+  if (!accesses.count) return;
+
+  Guess *guesses = NEW_ARRAY(kernel->ctx, Guess, record->parameters.count);
+  settle(kernel, &accesses, guesses);
+  Premises premises = {.kernel = kernel};
+  for (int i = 0; i < record->parameters.count; i++) {
+    Node *hint = guesses[i].hint;
+    int unit = record->premises.count < MOST_TERMS ? guesses[i].unit : 1;
+    record->parameters.items[i].likely_divisor = unit;
+    if (unit > 1) {
+      rely_on(&premises, i, unit);
+    } else if (hint) {
+      replace_value(result(hint, 0), operand(hint, 0));
+      remove_node(hint);
+    }
   }
   apply_replacements(kernel->body);
-  EACH_ITEM (division, divisions) (*division)->attributes.flags &= ~(unsigned)FLAG_NOT_NEGATIVE;
 }
