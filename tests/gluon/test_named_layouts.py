@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from kiln.experimental import gluon
 from kiln.experimental.gluon import language as gl
@@ -167,3 +168,25 @@ def test_linear_form_is_tritons(answers, kind):
         if "reg_bases" in expected:  # Kiln keeps no element in two registers of a thread
             expected["reg_bases"] = [basis for basis in expected["reg_bases"] if any(basis)]
         assert bases == expected, (text, shape)
+
+
+@gluon.jit
+def first_extent(out, LAYOUT: gl.constexpr):
+    gl.store(out, LAYOUT.size_per_thread[0])
+
+
+def test_a_layout_that_is_changed_in_place_changes_no_other():
+    def make():
+        return gl.BlockedLayout([2, 1], [32, 1], [4, 1], [1, 0])
+
+    def compiled_for(layout):
+        out = np.zeros(1, np.int32)
+        first_extent[(1,)](out, layout)
+        return out[0]
+
+    changed = make()
+    assert compiled_for(changed) == 2 and gl.SliceLayout(0, changed).parent == make()
+    changed.size_per_thread[0] = 4
+    assert (compiled_for(changed), compiled_for(make())) == (4, 2)
+    assert gl.SliceLayout(0, changed).parent.size_per_thread == [4, 1]
+    assert gl.SliceLayout(0, make()).parent.size_per_thread == [2, 1]

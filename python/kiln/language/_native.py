@@ -27,6 +27,19 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (int, bool, str) or isinstance(value, Constant)
 
 
+def _copied(value: Any) -> Any:
+    """Shares no list with the value, since programs change the lists of a layout in place."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    if type(value) is dict:
+        return {name: _copied(it) for name, it in value.items()}
+    if not isinstance(value, Record):
+        return value
+    twin, fields = object.__new__(type(value)), _copied(value._fields_)
+    vars(twin).update(vars(value), **fields, _fields_=fields)
+    return twin
+
+
 _MOST_RECORDS = 4096
 _records: dict[tuple[Any, ...], Record] = {}
 
@@ -46,7 +59,7 @@ def _call_constant(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
             if len(_records) == _MOST_RECORDS:
                 _records.clear()
             _records[key] = made
-    return made
+    return _copied(made) if key else made
 
 
 def front_end_name(module: str, name: str) -> str:
@@ -168,18 +181,21 @@ class Record(Constant):
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Record:
         record = cls.__new__(cls)
-        shown = ", ".join(f"{name}={value!r}" for name, value in fields.items())
-        vars(record).update(fields, _fields_=fields, _text=f"{cls.__name__}({shown})")
+        vars(record).update(fields, _fields_=fields, _class_name=cls.__name__, _spelled=None)
+        repr(record)  # so that copies need not
         return record
 
     def __repr__(self) -> str:
+        if self._spelled != self._fields_:
+            shown = ", ".join(f"{name}={value!r}" for name, value in self._fields_.items())
+            vars(self).update(_text=f"{self._class_name}({shown})", _spelled=_copied(self._fields_))
         return self._text
 
     def __eq__(self, other: object) -> bool:
-        return self._text == other._text if isinstance(other, Record) else NotImplemented
+        return repr(self) == repr(other) if isinstance(other, Record) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash(self._text)
+        return hash(repr(self))
 
 
 class Handle(base_value):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import CellType, FunctionType
 
 from ..language._constexpr import constexpr
+from ..language._native import Record
 from .callable import JITCallable
 
 TYPE_CHECKING = False
@@ -23,7 +24,7 @@ def key_of(value: Any, enclosing: tuple[int, ...] = ()) -> object:
         return parts[0], *[key_of(it, enclosing) for it in parts[1:]]
     if isinstance(value, JITCallable):
         return value, value.src
-    if isinstance(value, float) or type(value).__hash__ is None:
+    if isinstance(value, (float, Record)) or type(value).__hash__ is None:
         return type(value), repr(value)
     return type(value), value
 
