@@ -15,6 +15,10 @@ typedef struct {
 // The draft as it is, or an equal term that is in scope.
 Term *place_term(Thread *t, const Draft *draft);
 void append_instr(Block *block, Instr *instr);
+// Gives a loop that is being built one more term to carry.
+Term *add_carried(Thread *t, Instr *loop, Term *initial);
+// Just before a loop is closed. Returns `next`, with the terms that it added.
+Term *const *carry_addresses(Thread *t, Instr *loop, Term *const *next);
 Bounds bounds_of(const Draft *draft);
 // Of integers, with `x` at most `limit`. NULL if nothing is gained.
 Term *fold_division(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limit, Term *y);

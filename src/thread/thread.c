@@ -319,7 +319,24 @@ Instr *begin_loop(Thread *t, Term *enter, int count, Term *const *initial) {
   return loop;
 }
 
+static Term **with_one_more(Thread *t, Term *const *terms, int count, Term *more) {
+  Term **all = NEW_ARRAY(t->ctx, Term *, count + 1);
+  for (int i = 0; i < count; i++) all[i] = terms[i];
+  all[count] = more;
+  return all;
+}
+
+Term *add_carried(Thread *t, Instr *loop, Term *initial) {
+  Block *body = loop->blocks[0];
+  int i = loop->result_count++, bits = initial->bits;
+  loop->operands = with_one_more(t, loop->operands, loop->operand_count++, initial);
+  loop->results = with_one_more(t, loop->results, i, new_result(t, loop, body->parent, i, bits));
+  body->carried = with_one_more(t, body->carried, i, new_result(t, loop, body, i, bits));
+  return body->carried[i];
+}
+
 Term **end_loop(Thread *t, Instr *loop, Term *again, Term *const *next) {
+  next = carry_addresses(t, loop, next);
   for (int i = 0; i < loop->result_count; i++)
     REQUIRE(t->ctx, t->at, next[i]->bits == loop->results[i]->bits);
   close_block(t, again, loop->result_count, next);

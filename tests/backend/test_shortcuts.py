@@ -128,3 +128,25 @@ def test_the_first_of_equal_extremes_wins(target, dtype):
     x = np.random.default_rng(0).integers(0, 300, (4, 1024)).astype(dtype)
     wanted = x.argmax(1).astype(np.int32), x.argmin(1).astype(np.int32)
     check("tl.argmax(x, 1), tl.argmin(x, 1)", wanted, x=x)
+
+
+@kiln.jit
+def walk(x, out, start, stop, stride, STEP: tl.constexpr):
+    behind = start.to(tl.int64) * 0 + 40
+    for i in range(start.to(tl.int64), stop.to(tl.int64), STEP):
+        near = tl.load(x + 3 * i + 1) + tl.load(x + (stride * (60 - i) + behind))
+        tl.store(out + i * 4 + tl.arange(0, 4), near + tl.load(x + i * i + tl.arange(0, 4)))
+        behind -= 1
+
+
+@each_target("sm_90", "gfx942")
+@pytest.mark.parametrize(
+    ("start", "stop", "step"), [(2, 30, 1), (5, 5, 1), (33, 3, -2), (0, 40, 7)]
+)
+def test_addresses_follow_a_wide_counter(target, start, stop, step):
+    x, wanted = np.arange(2000, dtype=np.int32) ** 2, np.zeros((40, 4), np.int32)
+    for trip, i in enumerate(range(start, stop, step)):
+        wanted[i] = x[3 * i + 1] + x[5 * (60 - i) + 40 - trip] + x[i * i : i * i + 4]
+    out = kiln.to_device(np.zeros_like(wanted))
+    walk[(1,)](kiln.to_device(x), out, start, stop, 5, step)
+    np.testing.assert_array_equal(out.numpy(), wanted)

@@ -146,6 +146,7 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 }
 
 CUresult cuCtxGetDevice(CUdevice *device) {
+  mock_cuda.calls_without_context += !depth;
   NEEDS_CONTEXT();
   *device = current_device();
   return CUDA_SUCCESS;

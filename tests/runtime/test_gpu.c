@@ -133,6 +133,8 @@ static void the_callers_context_is_kept(void **state) {
   assert_int_equal(kiln_current_gpu(), 1);
   assert_int_equal(cuCtxPopCurrent(&current), CUDA_SUCCESS);
   assert_ptr_equal(current, other);
+  assert_int_equal(kiln_current_gpu(), 0);
+  assert_int_equal(mock_cuda.calls_without_context, 0);
   cuDevicePrimaryCtxRelease(1);
 }
 
