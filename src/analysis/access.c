@@ -25,8 +25,8 @@ static uint32_t unpadded_bits(const Shape *shape) {
   return bits;
 }
 
-int vector_bits(const Node *access, const Facts *facts, const Bases *bases) {
-  const Value *mask = operand(access, 1);
+static int bits_under(const Value *mask, const Node *access, const Facts *facts,
+                      const Bases *bases) {
   const Facts *pointer = &facts[operand(access, 0)->id];
   uint32_t usable = pointer->exact & unpadded_bits(&operand(access, 0)->type->shape);
   if (mask) usable &= constant_bits(&facts[mask->id]);
@@ -42,6 +42,47 @@ int vector_bits(const Node *access, const Facts *facts, const Bases *bases) {
       break;
   }
   return count;
+}
+
+int vector_bits(const Node *access, const Facts *facts, const Bases *bases) {
+  return bits_under(operand(access, 1), access, facts, bases);
+}
+
+// Is it made of bounds on an index, which are the same for all elements?
+static bool is_interval(const Value *mask, const Facts *facts, uint32_t bits, int depth) {
+  enum { MOST_DEPTH = 6 };
+  const Node *node = mask->node;
+  if (!(bits & ~constant_bits(&facts[mask->id]))) return true;
+  if (!node || depth == MOST_DEPTH) return false;
+  if (node->op == OP_RESHAPE || node->op == OP_CONVERT)
+    return is_interval(operand(node, 0), facts, bits, depth + 1);
+  if (node->op == OP_AND)
+    return is_interval(operand(node, 0), facts, bits, depth + 1) &&
+           is_interval(operand(node, 1), facts, bits, depth + 1);
+  if (node->op != OP_LT && node->op != OP_LE) return false;
+  return !(bits & ~(facts[operand(node, 0)->id].exact & facts[operand(node, 1)->id].exact));
+}
+
+bool has_ragged_end(const Node *access, const Facts *facts) {
+  enum { LONG_ROW = 512 };
+  const Value *mask = operand(access, 1);
+  if (!mask || (access->op != OP_LOAD && access->op != OP_STORE) ||
+      access->attributes.flags & FLAG_VOLATILE)
+    return false;
+  const Shape *shape = &mask->type->shape;
+  Dims dims = dims_of(shape);
+  bool is_row = false;
+  for (int d = 0; d < shape->rank; d++)
+    is_row |= shape->extent[d] >= LONG_ROW && dims.bits[d] == index_bits(&dims);
+  if (!is_row || !is_interval(mask, facts, (uint32_t)low_bits(index_bits(&dims)), 0)) return false;
+  Bases order = {0};
+  while (order.count < index_bits(&dims)) add_basis(&order, UINT32_C(1) << order.count);
+  return bits_under(NULL, access, facts, &order) > vector_bits(access, facts, &order);
+}
+
+int whole_vector_bits(const Node *access, const Facts *facts, const Bases *bases) {
+  return bits_under(has_ragged_end(access, facts) ? NULL : operand(access, 1), access, facts,
+                    bases);
 }
 
 // A run of registers ascends through memory only if no other basis flips the run's bits.
@@ -60,9 +101,11 @@ void measure_accesses(Kernel *kernel) {
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (!takes_pointers(node)) continue;
     const Layout *layout = operand(node, 0)->type->layout;
-    int bits = 0;
-    if (layout)
-      bits = undisturbed_bits(layout, vector_bits(node, facts, &layout->level[LEVEL_REGISTER]));
-    node->attributes.access.vector = 1 << bits;
+    Access *access = &node->attributes.access;
+    access->vector = access->whole_vector = 1;
+    if (!layout) continue;
+    const Bases *registers = &layout->level[LEVEL_REGISTER];
+    access->vector <<= undisturbed_bits(layout, vector_bits(node, facts, registers));
+    access->whole_vector <<= undisturbed_bits(layout, whole_vector_bits(node, facts, registers));
   }
 }

@@ -113,12 +113,37 @@ static Facts widened(Facts x, const Type *from) {
   return keep_exact(x, block_bits(&x, element_bits(from) - 1));
 }
 
+// Guesses how `along` moves once it is multiplied by a number that is the same everywhere. A stride
+// that is not known to be aligned is probably the smaller of two.
+static Facts guess_strides(Facts whole, const Facts *along, const Facts *stride) {
+  enum { SMALL_STRIDE = 1 << 16, ALIGNED_ZEROS = 4 };
+  if (constant_bits(stride) != ALL_BITS) return whole;
+  EACH_BIT (bit) {
+    int64_t step = (int64_t)along->step[bit] * SMALL_STRIDE;
+    if (!step || (stride->zeros < ALIGNED_ZEROS && llabs(step) < MAX_STEP))
+      whole.step[bit] = (int32_t)step;
+  }
+  return whole;
+}
+
 static Facts product(Facts x, Facts y) {
   int64_t factor;
   if (is_exactly(&y, &factor)) return scaled(x, factor);
   if (is_exactly(&x, &factor)) return scaled(y, factor);
-  return constant_along(constant_bits(&x) & constant_bits(&y),
-                        zeros_outside(&x, 0) + zeros_outside(&y, 0));
+  Facts whole = constant_along(constant_bits(&x) & constant_bits(&y),
+                               zeros_outside(&x, 0) + zeros_outside(&y, 0));
+  return guess_strides(guess_strides(whole, &x, &y), &y, &x);
+}
+
+// Near neighbours probably share a quotient.
+static Facts guess_quotient(Facts quotient, const Facts *x, const Facts *y) {
+  enum { USUAL_DIVISOR = 32 };
+  int64_t divisor = USUAL_DIVISOR;
+  if (y->range.low == y->range.high) divisor = y->range.low;
+  EACH_BIT (bit)
+    if (!y->step[bit] && llabs(x->step[bit]) < divisor && x->step[bit] != STEP_UNKNOWN)
+      quotient.step[bit] = 0;
+  return quotient;
 }
 
 // Division rounds toward zero, so an aligned block of negative numbers may have two quotients.
@@ -128,7 +153,7 @@ static Facts quotient_or_remainder(const Node *node, Facts x, Facts y) {
                      (node->attributes.flags & FLAG_NOT_NEGATIVE);
   uint32_t steady =
       rounds_down ? bits_between_multiples(type, &x, &y) : constant_bits(&x) & constant_bits(&y);
-  if (node->op == OP_DIV) return constant_along(steady, 0);
+  if (node->op == OP_DIV) return guess_quotient(constant_along(steady, 0), &x, &y);
   Facts remainder = keep_exact(x, steady);
   remainder.zeros = min_int(remainder.zeros, zeros_outside(&y, 0));
   return remainder;

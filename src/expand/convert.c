@@ -3,14 +3,16 @@
 #include "layout/shuffle.h"
 #include "layout/transfer.h"
 
-// Shuffles win while they need few selects for each register, or few in all.
-enum { MAX_SWAP_STAGES = 4, MAX_SWAPS = 64 };
+// Shuffles win while they need few selects for each register, or few in all. A lone warp waits at
+// no barrier, so it turns to a buffer sooner.
+enum { MAX_SWAP_STAGES = 4, MAX_SWAPS = 64, LONE_WARP_SHARE = 2 };
 
 static bool suits_shuffles(const Layout *from, const Layout *to) {
   ShufflePlan plan;
   if (!plan_shuffles(from, to, &plan)) return false;
-  int stages = swap_stages(&plan);
-  return stages <= MAX_SWAP_STAGES || stages * register_count(to) <= MAX_SWAPS;
+  bool is_alone = !from->level[LEVEL_WARP].count;
+  int stages = swap_stages(&plan) * (is_alone ? LONE_WARP_SHARE : 1);
+  return stages <= MAX_SWAP_STAGES || (!is_alone && stages * register_count(to) <= MAX_SWAPS);
 }
 
 Value *allocate_scratch(Expansion *e, const Type *tile, const SharedLayout *shared) {

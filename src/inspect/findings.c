@@ -99,10 +99,11 @@ static void write_accesses(Report *report) {
   EACH_NESTED(node, report->kernel->body) {
     if (node->op == OP_BUFFER_LOAD || node->op == OP_BUFFER_STORE) add_buffer_access(&table, node);
     else if (is_tile_access(node))
-      ADD_ROW(
-          &table, node->at, op_info[node->op].name, type_text(report->ctx, operand(node, 0)->type),
-          format_string(report->ctx, "%d", node->attributes.access.vector * accessed_bytes(node)),
-          "");
+      ADD_ROW(&table, node->at, op_info[node->op].name,
+              type_text(report->ctx, operand(node, 0)->type),
+              format_string(report->ctx, "%d",
+                            node->attributes.access.whole_vector * accessed_bytes(node)),
+              "");
   }
   end_table(&table);
 }

@@ -202,6 +202,18 @@ Value *carry_through(Kernel *kernel, Node *node, Value *state, Carrier *carry, v
   return add_result(kernel, node, state->type);
 }
 
+int most_trips(const Node *loop) {
+  int64_t bounds[3];
+  for (int i = 0; i < COUNT_OF(bounds); i++)
+    if (!constant_integer(operand(loop, i), &bounds[i]) || bounds[i] != (int32_t)bounds[i] ||
+        (bounds[i] < 0 && !scalar_is_signed(operand(loop, i)->type->element)))
+      return MANY_TRIPS;
+  int64_t sign = loop->attributes.flags & FLAG_DESCENDS ? -1 : 1;
+  int64_t length = sign * (bounds[1] - bounds[0]), step = sign * bounds[2];
+  if (length <= 0) return 0;
+  return step > 0 && length / step < MANY_TRIPS ? (int)((length + step - 1) / step) : MANY_TRIPS;
+}
+
 Value *build_first_trip(Builder *b, const Node *loop) {
   Value *index = operand(loop, 0), *stop = operand(loop, 1);
   return loop->attributes.flags & FLAG_DESCENDS ? build_binary(b, OP_LT, stop, index)

@@ -54,6 +54,9 @@ void move_node(Builder *b, Node *node);
 // value that takes its old place.
 Value *hand_on(Kernel *kernel, Value *value, Node *to);
 
+// The trips of a FOR, or MANY_TRIPS if they are more or not known.
+enum { MANY_TRIPS = 1 << 15 };
+int most_trips(const Node *loop);
 // Does a FOR run at all? Does a trip follow the one at `index`?
 Value *build_first_trip(Builder *b, const Node *loop);
 Value *build_next_trip(Builder *b, const Node *loop, Value *index);

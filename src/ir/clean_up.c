@@ -60,12 +60,29 @@ static Value *earlier_twin(Kernel *kernel, Map *seen, const Node *node, const No
   return NULL;
 }
 
-// Puts the taken arm of a decided IF after it.
-static void inline_arm(Kernel *kernel, Node *branch, Region *arm) {
-  Builder b = builder_after(kernel, branch);
-  for (int i = 0; i < branch->results.count; i++)
-    replace_value(result(branch, i), operand(arm->last, i));
-  while (arm->first != arm->last) move_node(&b, arm->first);
+// Puts a region that is known to run just once after its owner.
+static void dissolve(Kernel *kernel, Node *owner, Region *inner) {
+  Builder b = builder_after(kernel, owner);
+  for (int i = 0; i < owner->results.count; i++)
+    replace_value(result(owner, i), operand(inner->last, i));
+  while (inner->first != inner->last) move_node(&b, inner->first);
+}
+
+// Returns whether the node is left with nothing to do.
+static bool resolve_control(Kernel *kernel, Node *node) {
+  int64_t condition;
+  if (node->op == OP_IF && constant_integer(operand(node, 0), &condition)) {
+    dissolve(kernel, node, region(node, condition ? 0 : 1));
+    return true;
+  }
+  int trips = node->op == OP_FOR ? most_trips(node) : MANY_TRIPS;
+  if (trips > 1) return false;
+  Region *body = region(node, 0);
+  replace_value(argument(body, 0), operand(node, 0));
+  for (int i = 0; i < node->results.count; i++)
+    replace_value(trips ? argument(body, 1 + i) : result(node, i), operand(node, 3 + i));
+  if (trips) dissolve(kernel, node, body);
+  return true;
 }
 
 static void forward_unchanged_state(Node *loop) {
@@ -91,9 +108,7 @@ static void simplify(Kernel *kernel, Map *seen, Region *within) {
     for (int i = 0; i < node->operands.count; i++)
       node->operands.items[i] = current(operand(node, i));
     if (has_effects(node)) since = node;
-    int64_t condition;
-    if (node->op == OP_IF && constant_integer(operand(node, 0), &condition)) {
-      inline_arm(kernel, node, region(node, condition ? 0 : 1));
+    if (resolve_control(kernel, node)) {
       remove_node(node);
       continue;
     }

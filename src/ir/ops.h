@@ -270,6 +270,7 @@ typedef struct {
   // Set by `analysis`: each aligned run of this many registers has consecutive addresses, aligned
   // to their total size, and one mask.
   int vector;
+  int whole_vector; // likewise, but the mask of a row's last run may end inside it
 } Access;
 
 #endif

@@ -52,8 +52,9 @@ static void print_attributes(Printer *p, const Node *node) {
   const struct {
     const char *name;
     int64_t value;
-  } fields[] = {{"number", a->number}, {"axis", a->axis},         {"mode", a->mode},
-                {"flags", a->flags},   {"rounding", a->rounding}, {"vector", a->access.vector}};
+  } fields[] = {{"number", a->number},     {"axis", a->axis},
+                {"mode", a->mode},         {"flags", a->flags},
+                {"rounding", a->rounding}, {"vector", a->access.whole_vector}};
   for (int i = 0; i < COUNT_OF(fields); i++)
     if (fields[i].value) text_printf(p->out, " %s=%" PRId64, fields[i].name, fields[i].value);
   if (!a->list || !node->results.count) return;

@@ -70,8 +70,7 @@ static Bounds loose_bounds(const Draft *d) {
   case T_MUL: return product_bounds(x, y, true);
   case T_MUL_WIDE: return product_bounds(x, y, !is_signed);
   // Division by zero gives anything, but nobody may rely on what.
-  case T_DIV:
-  case T_REM: return is_signed ? unknown : at_most(x->limit);
+  case T_DIV: return is_signed ? unknown : at_most(x->limit);
   case T_MIN:
   case T_MAX: return extremum_bounds(d, is_signed);
   case T_AND: return (Bounds){x->possible & y->possible, lesser(x->limit, y->limit)};

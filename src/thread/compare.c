@@ -91,6 +91,20 @@ static Term *fold_order(Thread *t, const Draft *d) {
   return term_unsigned(t, T_LT, term_constant(t, 32, c - !strict), room);
 }
 
+Term *stricter_bound(Term *x, Term *y) {
+  if (!computed_by(x, T_LT) || !computed_by(y, T_LT) ||
+      x->instr->mode.scalar != y->instr->mode.scalar ||
+      scalar_is_float((Scalar)x->instr->mode.scalar))
+    return NULL;
+  for (int side = 0; side < 2; side++) {
+    const Term *a = x->instr->operands[side], *b = y->instr->operands[side];
+    if (x->instr->operands[!side] == y->instr->operands[!side] && is_constant(a) &&
+        is_constant(b) && is_nonnegative(a) && is_nonnegative(b))
+      return (a->possible < b->possible) == side ? x : y;
+  }
+  return NULL;
+}
+
 Term *fold_comparison(Thread *t, const Draft *draft) {
   return draft->op == T_EQ || draft->op == T_NE ? fold_equality(t, draft) : fold_order(t, draft);
 }

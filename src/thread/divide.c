@@ -1,6 +1,8 @@
-// divide.c: division by a constant as shifts and a high product.
+// divide.c: no chip divides integers, so each division is made as narrow and as rare as it can be.
+// A remainder is always derived from its quotient.
 //
-// With m = ceil(2^k / d), floor(x m / 2^k) is floor(x / d) for every x with x (m d - 2^k) < 2^k.
+// Division by a constant is shifts and a high product. With m = ceil(2^k / d), floor(x m / 2^k)
+// is floor(x / d) for every x with x (m d - 2^k) < 2^k.
 // See Granlund and Montgomery, "Division by Invariant Integers using Multiplication" (1994).
 #include "thread/fold.h"
 
@@ -72,6 +74,32 @@ static Term *divide_by_constant(Thread *t, TermOp op, bool is_signed, Term *x, u
   return rest;
 }
 
+// Is this 64-bit term the extension of its low half?
+static bool fits_word(const Term *x, bool is_signed) {
+  if (x->limit <= low_bits(32 - is_signed)) return true;
+  if (!is_signed) return false;
+  if (is_constant(x)) return (int64_t)x->possible == (int32_t)x->possible;
+  return computed_by(x, T_EXTEND) && mode_is_signed(x->instr->mode);
+}
+
+static Term *low_word(Thread *t, Term *x) { return term_resize(t, x, 32, false); }
+
+// The least integer of 32 bits divided by -1 does not fit.
+static Term *divide_words(Thread *t, TermOp op, bool is_signed, Term *x, Term *y) {
+  if (x->bits != 64 || !fits_word(x, is_signed) || !fits_word(y, is_signed) ||
+      (is_signed && !is_nonnegative(x) && !is_nonnegative(y)))
+    return NULL;
+  Term *word = term_apply(t, op, integer_mode(is_signed), low_word(t, x), low_word(t, y), NULL);
+  return term_resize(t, word, 64, is_signed);
+}
+
+static Term *remainder_of(Thread *t, bool is_signed, Term *x, uint64_t limit, Term *y) {
+  Term *quotient = term_apply(t, T_DIV, integer_mode(is_signed), x, y, NULL);
+  Term *rest = term_unsigned(t, T_SUB, x, term_unsigned(t, T_MUL, quotient, y));
+  if (!is_signed || is_nonnegative(x)) narrow_bounds(rest, (Bounds){UINT64_MAX, limit});
+  return rest;
+}
+
 // Neighbours between two multiples of the divisor share a quotient.
 Term *fold_division(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limit, Term *y) {
   Term *rest;
@@ -85,18 +113,30 @@ Term *fold_division(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limi
       return op == T_DIV ? shared : term_with(t, T_ADD, shared, (int64_t)near);
     }
   }
-  return is_constant(y) ? divide_by_constant(t, op, is_signed, x, limit, y->possible) : NULL;
+  Term *simpler = divide_words(t, op, is_signed, x, y);
+  if (!simpler && is_constant(y))
+    simpler = divide_by_constant(t, op, is_signed, x, limit, y->possible);
+  return simpler || op == T_DIV ? simpler : remainder_of(t, is_signed, x, limit, y);
+}
+
+static Term *magnitude(Thread *t, Term *y) {
+  if (is_nonnegative(y)) return y;
+  if (y->bits == 64 && fits_word(y, true))
+    return term_resize(t, magnitude(t, low_word(t, y)), 64, false);
+  return term_signed(t, T_MAX, y, term_unsigned(t, T_SUB, term_constant(t, y->bits, 0), y));
 }
 
 Term *term_divide_nonnegative(Thread *t, TermOp op, Term *x, Term *y) {
   if (!x->instr || is_undefined(y)) return term_signed(t, op, x, y);
-  Term *zero = term_constant(t, y->bits, 0);
-  Term *size = is_nonnegative(y) ? y : term_signed(t, T_MAX, y, term_unsigned(t, T_SUB, zero, y));
+  if (x->bits == 64 && fits_word(x, true) && fits_word(y, true))
+    return term_resize(t, term_divide_nonnegative(t, op, low_word(t, x), low_word(t, y)), 64,
+                       op == T_DIV);
+  Term *size = magnitude(t, y);
   Term *value =
       fold_division(t, op, false, x, is_nonnegative(x) ? x->limit : low_bits(x->bits - 1), size);
   if (!value) value = term_unsigned(t, op, x, size);
   if (op == T_REM) return value;
-  Term *sign = term_select(t, term_signed(t, T_LT, y, zero), term_constant(t, y->bits, UINT64_MAX),
-                           term_constant(t, y->bits, 1));
-  return term_unsigned(t, T_MUL, value, sign);
+  Term *is_negative = term_signed(t, T_LT, y, term_constant(t, y->bits, 0));
+  return term_select(t, is_negative, term_unsigned(t, T_SUB, term_constant(t, y->bits, 0), value),
+                     value);
 }

@@ -174,7 +174,7 @@ static Term *fold_and(Thread *t, Term *x, Term *y) {
   Term *rest;
   uint64_t c, mask = y->possible;
   if (x == y) return x;
-  if (!is_constant(y)) return NULL;
+  if (!is_constant(y)) return stricter_bound(x, y);
   if (!(x->possible & ~mask)) return x;
   if (has_constant(x, T_AND, &rest, &c)) return with_bits(t, T_AND, rest, c & mask);
   if (has_separate_constant(x, &rest, &c))
@@ -223,6 +223,8 @@ static Term *fold_merge(Thread *t, TermOp op, Term *x, Term *y) {
     return with_bits(t, op, rest, op == T_OR ? c | y->possible : c ^ y->possible);
   Term *other = op == T_XOR ? cancel_xor(x, y) : NULL;
   if (other) return other;
+  Term *stricter = op == T_OR ? stricter_bound(x, y) : NULL;
+  if (stricter) return stricter == x ? y : x;
   if (x->bits == 1 && op == T_OR)
     return computed_by(x, T_EQ) ? less_or_equal(t, y, x) : less_or_equal(t, x, y);
   if (x->bits == 1) return is_constant(y) ? negate_predicate(t, x) : NULL;

@@ -25,6 +25,8 @@ Term *fold_division(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limi
 // Are `x` and `y` one term plus small amounts, without wrapping? If so, gives the three.
 bool differ_slightly(Thread *t, Term *x, Term *y, Term **common, Term *amounts[2]);
 Term *build_floats(Thread *t, Draft draft);
+// Of two bounds on one term, the one that implies the other; NULL for any other two predicates.
+Term *stricter_bound(Term *x, Term *y);
 Term *fold_comparison(Thread *t, const Draft *draft);
 
 static inline Mode integer_mode(bool is_signed) {

@@ -150,7 +150,7 @@ static bool can_leave(const Block *block) {
 // cold. A division stays too, since its divisor may be zero when the loop does not run.
 static Block *home_of(const Thread *t, const Instr *instr) {
   Block *home = t->block;
-  if (t->pinned || instr->op == T_DIV || instr->op == T_REM || instr->op == T_COPY) return home;
+  if (t->pinned || instr->op == T_DIV || instr->op == T_COPY) return home;
   int depth = 0;
   for (int i = 0; i < instr->operand_count; i++)
     if (instr->operands[i]->block) depth = max_int(depth, instr->operands[i]->block->depth);

@@ -1,12 +1,8 @@
 // guesses.c: rows of 1,000 halves are aligned, but a signature only tells of multiples of 16. Where
-// a product's operands or results would move in wider pieces, the kernel is compiled on the guess
-// that a parameter keeps the divisor of its sample, and each launch checks that.
-//
-// Other accesses are left alone: their width decides the order of a sum, which must not depend on
-// which launch came first.
+// accesses would move in wider pieces, the kernel is compiled on the guess that a parameter keeps
+// the divisor of its sample, and each launch checks that.
 #include "analysis/access.h"
 #include "plan/layouts/costs.h"
-#include "plan/pipeline/streams.h"
 #include "plan/premises.h"
 #include "plan/steps.h"
 
@@ -17,16 +13,10 @@ typedef struct {
   int unit; // which the hint points to
 } Guess;
 
-static Nodes accesses_of_products(Kernel *kernel) {
-  const bool *feeds_dot = find_dot_feeders(kernel);
+static Nodes find_accesses(Kernel *kernel) {
   Nodes accesses = {0};
-  bool follows_dot = false;
-  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
-    follows_dot |= node->op == OP_DOT;
-    if (!is_tile_access(node) || operand(node, 0)->type->shape.rank < 2) continue;
-    if (node->op == OP_LOAD ? feeds_dot[result(node, 0)->id] : node->op == OP_STORE && follows_dot)
-      PUSH(kernel->ctx, accesses, node);
-  }
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
+    if (is_tile_access(node)) PUSH(kernel->ctx, accesses, node);
   return accesses;
 }
 
@@ -89,7 +79,7 @@ void assume_likely_divisors(Kernel *kernel) {
   bool has_samples = false;
   EACH_ITEM (parameter, record->parameters) has_samples |= parameter->likely_divisor > 0;
   if (!has_samples || !kernel->options.may_guess) return;
-  Nodes accesses = accesses_of_products(kernel);
+  Nodes accesses = find_accesses(kernel);
   if (!accesses.count) return;
 
   Guess *guesses = NEW_ARRAY(kernel->ctx, Guess, record->parameters.count);

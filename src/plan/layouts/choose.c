@@ -114,7 +114,9 @@ static void settle(Chooser *c, const Node *node, const Layout *wish) {
   c->choice.of_node[node->id] = own;
   const Layout *given = layout_of_results(c->kernel, node, own);
   for (int i = 0; i < node->results.count; i++) assign(c, result(node, i), given);
-  demand_operands(c, node, own);
+  bool ends_flood = node->op == OP_CONVERT && node->attributes.flags & FLAG_PLANNED &&
+                    !c->choice.is_free[operand(node, 0)->id];
+  if (!ends_flood) demand_operands(c, node, own);
 }
 
 // What the kernel does with the index bits of tiles of one shape.
@@ -312,13 +314,15 @@ static bool has_neighbours(const Chooser *c, const Node *access) {
 }
 
 // Larger tiles first, since smaller ones follow from them. Among equals: accesses to neighbours,
-// then inner loops, then narrow elements, whose wide vectors suit the other accesses too.
+// then inner loops, then narrow elements, whose wide vectors suit the other accesses too. A ragged
+// row's vectors do not suit one that is not aligned.
 static Seed seed_of(const Chooser *c, const Node *node) {
   const Type *type = principal_tile(node)->type;
   Dims dims = dims_of(&type->shape);
   int opinion = is_tile_access(node) ? 2 + has_neighbours(c, node) : node->op == OP_BUFFER_LOAD;
   int bytes = is_tile_access(node) ? accessed_bytes(node) : element_bytes(type);
-  return (Seed){((index_bits(&dims) * 4 + opinion) * 16 + loop_depth(node->parent)) * 16 - bytes,
+  if (opinion == 3 && !has_ragged_end(node, c->facts)) opinion++;
+  return (Seed){((index_bits(&dims) * 8 + opinion) * 16 + loop_depth(node->parent)) * 16 - bytes,
                 node};
 }
 

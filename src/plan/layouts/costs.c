@@ -61,8 +61,8 @@ static Bases address_order(const Value *pointer, const Facts *facts) {
   Dims dims = dims_of(&pointer->type->shape);
   int64_t distance[MAX_INDEX_BITS];
   for (int bit = 0; bit < MAX_INDEX_BITS; bit++) {
-    int32_t step = facts[pointer->id].step[bit];
-    distance[bit] = step ? llabs(step) : INT64_MAX;
+    bool repeats = constant_bits(&facts[pointer->id]) >> bit & 1;
+    distance[bit] = repeats ? INT64_MAX : llabs(facts[pointer->id].step[bit]);
   }
   return sorted_bits(distance, index_bits(&dims));
 }
@@ -80,7 +80,7 @@ Layout coalesced_layout(const Kernel *kernel, const Node *access, const Facts *f
   const Value *pointer = operand(access, 0);
   Bases order = address_order(pointer, facts);
   bool is_wide = access->op != OP_ATOMIC || chip_has(kernel->chip, FEATURE_VECTOR_ATOMICS);
-  int vector = is_wide ? vector_bits(access, facts, &order) : 0;
+  int vector = is_wide ? whole_vector_bits(access, facts, &order) : 0;
   return deal_in_order(kernel, access->parent, &pointer->type->shape, &order, vector, undivided);
 }
 
@@ -93,7 +93,7 @@ Layout copy_layout(const Kernel *kernel, const Node *load, const Facts *facts) {
 
 int widest_access(const Kernel *kernel, const Node *access, const Facts *facts) {
   Layout layout = coalesced_layout(kernel, access, facts, 0);
-  return vector_bits(access, facts, &layout.level[LEVEL_REGISTER]);
+  return whole_vector_bits(access, facts, &layout.level[LEVEL_REGISTER]);
 }
 
 static int widest_vector(const Type *type) {
@@ -128,7 +128,7 @@ int access_cost(const Node *access, const Facts *facts, const Layout *layout) {
     if (step >= SECTOR_BYTES) sectors *= 2;
     if (step >= LINE_BYTES) lines *= 2;
   }
-  int vector = vector_bits(access, facts, &layout->level[LEVEL_REGISTER]);
+  int vector = whole_vector_bits(access, facts, &layout->level[LEVEL_REGISTER]);
   int updates = access->op == OP_ATOMIC ? UPDATE_COST * sectors : 0;
   return (register_count(layout) >> vector) * (1 + lines + sectors / 2 + updates);
 }

@@ -188,6 +188,7 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
   for (int i = 0; i < p.streams.count; i++)
     p.stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
   int fitting = 1 + (int)((kernel->chip->shared_bytes - shared_demand(loop, loop)) / p.stage_bytes);
+  fitting = min_int(fitting, most_trips(loop));
   bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
   int wanted = max_int(stages_of(kernel, loop), overlaps ? 3 : 2);
   if (!loop->attributes.number)

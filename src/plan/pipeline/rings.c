@@ -49,6 +49,14 @@ static bool has_copies_between(const Stream *first, const Stream *last) {
   return false;
 }
 
+static int most_visits(const Region *within) {
+  int visits = 1;
+  for (const Node *owner = within->owner; owner; owner = owner->parent->owner)
+    if (owner->op != OP_IF)
+      visits = min_int(visits * (owner->op == OP_FOR ? most_trips(owner) : MANY_TRIPS), MANY_TRIPS);
+  return visits;
+}
+
 static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach, bool repeats) {
   Streams streams = find_streams(kernel, within,
                                  reach <= REACH_THREAD_COPIES ? BY_ENGINE | BY_THREADS : BY_ENGINE);
@@ -72,6 +80,7 @@ static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach,
     PUSH(kernel->ctx, s->channels.items[s->channels.count - 1].streams, stream);
   }
   int wanted = loop && is_innermost(loop) ? stages_of(kernel, loop) : 1;
+  wanted = min_int(wanted, most_visits(within));
   for (int i = first; i < s->channels.count; i++) {
     Channel *c = &s->channels.items[i];
     while (c->ring < s->rings.count && !can_share(s, c, c->ring)) c->ring++;
@@ -79,6 +88,7 @@ static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach,
     Ring *ring = &s->rings.items[c->ring];
     ring->wanted_depth = max_int(ring->wanted_depth, wanted);
     ring->least_depth = max_int(ring->least_depth, min_int(wanted, 2 + overlaps));
+    ring->fills = min_int(ring->fills + most_visits(within), MANY_TRIPS);
     ring->repeats |= repeats;
   }
 }
@@ -124,7 +134,7 @@ int ring_bytes(const Supply *supply, bool as_wanted) {
 // rest.
 static int depth_limit(const Ring *ring, int round) {
   if (ring->wanted_depth == 1) return round && ring->repeats ? OUTER_DEPTH : 1;
-  return round == 2 ? MAX_RING_DEPTH : min_int(ring->wanted_depth, MAX_RING_DEPTH);
+  return min_int(round == 2 ? ring->fills : ring->wanted_depth, MAX_RING_DEPTH);
 }
 
 // The last ring goes first: its slots are held the longest, by products that end in the next trip.

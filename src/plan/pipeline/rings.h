@@ -12,6 +12,7 @@ typedef struct {
   int depth;
   int wanted_depth; // 1 unless it serves an innermost loop
   int least_depth;  // at which a load is always under way
+  int fills;        // at most, in all; see `most_trips`
   bool repeats;     // it serves some loop
   Values buffers;
   Value *full, *empty;

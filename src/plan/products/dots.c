@@ -59,10 +59,14 @@ static MatrixTiling choose_tiling(const Dots *d, const Node *dot, Unit unit) {
 }
 
 // A warp may take K in any order. Long runs in one thread let it unpack whole words, and with two
-// vectors each the lanes meet no bank conflicts in swizzled rows.
+// vectors each the lanes meet no bank conflicts in swizzled rows. An earlier product's results lie
+// in pairs.
 static int choose_k_width(const Dots *d, const Node *dot, Value *const *x) {
   enum { LANES_ALONG_K = 4, LONGEST_RUN_BYTES = 32 };
   int width = max_int(4 / element_bytes(x[0]->type), 1), depth = depth_of(dot);
+  if (d->chained[dot->id] & FED_BY_DOT && element_bits(x[0]->type) == 32 &&
+      depth % (2 * LANES_ALONG_K) == 0 && chip_has(d->kernel->chip, FEATURE_WARP_MMA))
+    return 2;
   if (d->chained[dot->id] || !(is_unpacked(d, x[0]) || is_unpacked(d, x[1]))) return width;
   while (width * element_bytes(x[0]->type) < LONGEST_RUN_BYTES &&
          depth % (2 * width * LANES_ALONG_K) == 0)
@@ -111,7 +115,7 @@ static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit un
     Dims own = dims_of(&x[side]->type->shape);
     Layout direct = operand_layout(&tiling, side, k_width, &own);
     x[side] = unit == UNIT_GROUP ? group_operand(d, b, x[side], side, side ? NULL : &direct)
-                                 : build_convert(b, x[side], &direct);
+                                 : convert_operand(d, b, x[side], &direct);
   }
   if (unit == UNIT_GROUP) return build_group_product(b, x, &layout, &(Values){0});
   x[2] = build_convert(b, x[2], &layout);
@@ -151,7 +155,7 @@ static void select_dot(Dots *d, Node *dot) {
                      x[0]->type->element == wanted;
   if (scalar_is_float(wanted) && scalar_bits(wanted) < 32 && !sums_halves)
     x[2] = cast_to(&b, x[2], SCALAR_F32);
-  Value *product = unit == UNIT_SCALAR        ? build_scalar_product(&b, dot, x)
+  Value *product = unit == UNIT_SCALAR        ? build_scalar_product(d, &b, dot, x)
                    : unit == UNIT_TENSOR_CORE ? build_tensor_core_product(d, &b, dot, x)
                                               : build_matrix_product(d, &b, dot, unit, x);
   replace_value(result(dot, 0), cast_to(&b, build_convert(&b, product, NULL), wanted));

@@ -27,6 +27,9 @@ Value *summed(Builder *b, Value *tile, int axis);
 Dots survey_dots(Kernel *kernel);
 // Are these quantised weights, say? They can be unpacked in any layout.
 bool is_unpacked(const Dots *d, const Value *tile);
+// Converts a product's operand. Where threads repeat each other's elements in the layout, and much
+// work leads to the tile, it is marked FLAG_PLANNED: that work is to be done in another layout.
+Value *convert_operand(const Dots *d, Builder *b, Value *tile, const Layout *layout);
 // The tile before any transpositions, and whether their number is odd.
 Value *before_transposes(Value *tile, bool *is_transposed);
 // The load from a buffer that gives the tile's elements in their order, or NULL.
@@ -48,7 +51,7 @@ Value *wave_operand(Dots *d, Builder *b, const Node *dot, Value *tile, const Mat
                     int side);
 
 // scalar_products.c
-Value *build_scalar_product(Builder *b, const Node *dot, Value **x);
+Value *build_scalar_product(const Dots *d, Builder *b, const Node *dot, Value **x);
 
 static inline bool is_zero(const Value *tile) {
   return made_by(tile, OP_CONST) && tile->node->attributes.number == 0;

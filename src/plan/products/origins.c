@@ -60,6 +60,32 @@ bool is_unpacked(const Dots *d, const Value *tile) {
   return tile->id < d->known_values && d->origins[tile->id] == (FROM_LOAD | WIDENED);
 }
 
+enum { MUCH_WORK = 8 }; // instructions for each element
+
+// Of the ops that lead to the tile, as far as they would take its layout.
+static int work_towards(const Value *tile, int depth) {
+  const Node *node = tile->node;
+  if (!is_tile(tile) || tile->type->layout) return 0;
+  if (!node || node->regions.count || depth == MUCH_WORK) return MUCH_WORK;
+  if (!has_trait(node, ELEMENTWISE | REARRANGES) || node->op == OP_BROADCAST) return 0;
+  bool only_widens = node->op == OP_CAST && staging_load(operand(node, 0));
+  int work = has_trait(node, ELEMENTWISE) && !only_widens;
+  for (int i = 0; i < node->operands.count && work < MUCH_WORK; i++)
+    work += work_towards(operand(node, i), depth + 1);
+  return work;
+}
+
+Value *convert_operand(const Dots *d, Builder *b, Value *tile, const Layout *layout) {
+  int64_t threads = (int64_t)warps_at(b->kernel, b->region) * b->kernel->chip->warp_size;
+  int64_t share = ((INT64_C(1) << index_bits(&layout->dims)) + threads - 1) / threads;
+  int64_t repeats = register_count(layout) / share - 1;
+  Value *converted = build_convert(b, tile, layout);
+  if (repeats && converted != tile && !is_unpacked(d, tile) &&
+      repeats * work_towards(tile, 0) >= MUCH_WORK)
+    converted->node->attributes.flags |= FLAG_PLANNED;
+  return converted;
+}
+
 Value *before_transposes(Value *tile, bool *is_transposed) {
   for (*is_transposed = false; made_by(tile, OP_PERMUTE); tile = operand(tile->node, 0))
     *is_transposed ^= tile->node->attributes.list[0] != 0;

@@ -19,7 +19,7 @@ static Layout square_layout(const Kernel *kernel, const Node *dot, const Dims *d
   return tiler.layout;
 }
 
-Value *build_scalar_product(Builder *b, const Node *dot, Value **x) {
+Value *build_scalar_product(const Dots *d, Builder *b, const Node *dot, Value **x) {
   Dims dims = dims_of(&x[2]->type->shape);
   Layout layout = square_layout(b->kernel, dot, &dims);
   for (int side = 0; side < 2; side++) {
@@ -27,7 +27,7 @@ Value *build_scalar_product(Builder *b, const Node *dot, Value **x) {
     Dims own = dims_of(&x[side]->type->shape);
     Layout line = layout_squeeze(&layout, dim_mask(&dims, dim), &own);
     line = layout_spread(&line, dim_mask(&own, dim), &own, true);
-    x[side] = build_convert(b, cast_to(b, x[side], x[2]->type->element), &line);
+    x[side] = convert_operand(d, b, cast_to(b, x[side], x[2]->type->element), &line);
   }
   x[2] = build_convert(b, x[2], &layout);
   return build_value(b, OP_SCALAR_DOT, x[2]->type, NULL, 3, x);

@@ -81,7 +81,6 @@ static Pattern integer_pattern(const Instr *instr, bool is_signed) {
                                                [T_SUB] = {"sub", "sub"},
                                                [T_MUL] = {"mul", "mul"},
                                                [T_DIV] = {"udiv", "sdiv"},
-                                               [T_REM] = {"urem", "srem"},
                                                [T_AND] = {"and", "and"},
                                                [T_OR] = {"or", "or"},
                                                [T_XOR] = {"xor", "xor"},

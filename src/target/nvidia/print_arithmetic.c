@@ -4,20 +4,19 @@
 #include "target/nvidia/printer.h"
 
 static const char *const mnemonics[T_VENDOR] = {
-    [T_ADD] = "add",      [T_SUB] = "sub",           [T_MUL] = "mul.lo",
-    [T_MULHI] = "mul.hi", [T_DIV] = "div",           [T_REM] = "rem",
-    [T_MIN] = "min",      [T_MAX] = "max",           [T_AND] = "and",
-    [T_OR] = "or",        [T_XOR] = "xor",           [T_SHL] = "shl",
-    [T_SHR] = "shr",      [T_MUL_WIDE] = "mul.wide", [T_CLZ] = "clz",
-    [T_POPC] = "popc",    [T_BREV] = "brev",         [T_EQ] = "setp.eq",
-    [T_NE] = "setp.ne",   [T_LT] = "setp.lt",        [T_LE] = "setp.le",
-    [T_FADD] = "add",     [T_FSUB] = "sub",          [T_FMUL] = "mul",
-    [T_FDIV] = "div",     [T_FMIN] = "min",          [T_FMAX] = "max",
-    [T_FMA] = "fma",      [T_FNEG] = "neg",          [T_FABS] = "abs",
-    [T_ROUND] = "cvt",    [T_SQRT] = "sqrt",         [T_RCP] = "rcp",
-    [T_RSQRT] = "rsqrt",  [T_EXP2] = "ex2",          [T_LOG2] = "lg2",
-    [T_SIN] = "sin",      [T_COS] = "cos",           [T_TANH] = "tanh",
-    [T_CONVERT] = "cvt",
+    [T_ADD] = "add",           [T_SUB] = "sub",    [T_MUL] = "mul.lo",
+    [T_MULHI] = "mul.hi",      [T_DIV] = "div",    [T_MIN] = "min",
+    [T_MAX] = "max",           [T_AND] = "and",    [T_OR] = "or",
+    [T_XOR] = "xor",           [T_SHL] = "shl",    [T_SHR] = "shr",
+    [T_MUL_WIDE] = "mul.wide", [T_CLZ] = "clz",    [T_POPC] = "popc",
+    [T_BREV] = "brev",         [T_EQ] = "setp.eq", [T_NE] = "setp.ne",
+    [T_LT] = "setp.lt",        [T_LE] = "setp.le", [T_FADD] = "add",
+    [T_FSUB] = "sub",          [T_FMUL] = "mul",   [T_FDIV] = "div",
+    [T_FMIN] = "min",          [T_FMAX] = "max",   [T_FMA] = "fma",
+    [T_FNEG] = "neg",          [T_FABS] = "abs",   [T_ROUND] = "cvt",
+    [T_SQRT] = "sqrt",         [T_RCP] = "rcp",    [T_RSQRT] = "rsqrt",
+    [T_EXP2] = "ex2",          [T_LOG2] = "lg2",   [T_SIN] = "sin",
+    [T_COS] = "cos",           [T_TANH] = "tanh",  [T_CONVERT] = "cvt",
 };
 
 static const char *const type_names[SCALAR_COUNT] = {
@@ -63,9 +62,33 @@ static void print_wide_count(PtxPrinter *p, const Instr *instr) {
   put_register(p, count);
 }
 
+// A 64-bit division is a long subroutine, and nearly all are of indices that 32 bits hold.
+static void print_wide_division(PtxPrinter *p, const Instr *instr) {
+  const char *lines = "or.b64 Q, X, Y;\n\tmov.b64 {_, A}, Q;\n\tsetp.ne.u32 P, A, 0;\n\t"
+                      "cvt.u32.u64 A, X;\n\tcvt.u32.u64 B, Y;\n\tdiv.u32 A, A, B;\n\t"
+                      "cvt.u64.u32 Q, A;\n\t@P divT Q, X, Y;\n\tmov.b64 R, Q";
+  const char *temporaries = "ABQP", *terms = "XYR";
+  static const Bank banks[] = {BANK_32, BANK_32, BANK_64, BANK_PREDICATE};
+  Register registers[COUNT_OF(banks)];
+  for (int i = 0; i < COUNT_OF(banks); i++) registers[i] = ptx_temporary(p, banks[i]);
+  const Term *named[] = {instr->operands[0], instr->operands[1], instr->results[0]};
+  bool is_signed = scalar_is_signed((Scalar)instr->mode.scalar);
+  for (const char *at = lines; *at; at++) {
+    const char *temporary = strchr(temporaries, *at), *term = strchr(terms, *at);
+    if (temporary) put_register(p, registers[temporary - temporaries]);
+    else if (term) put_term(p, named[term - terms]);
+    else if (*at == 'T') put(p, type_names[integer_scalar(64, is_signed)]);
+    else text_printf(&p->text, "%c", *at);
+  }
+}
+
 static void print_integers(PtxPrinter *p, const Instr *instr) {
   TermOp op = instr->op;
   const Term *x = instr->operands[0];
+  if (x->bits == 64 && op == T_DIV) {
+    print_wide_division(p, instr);
+    return;
+  }
   if (x->bits == 64 && (op == T_CLZ || op == T_POPC)) {
     print_wide_count(p, instr);
     return;
