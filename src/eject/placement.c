@@ -51,8 +51,12 @@ static void count_written_uses(Writer *w, const Node *node) {
 
 static bool can_move_to(const Node *node, const Node *user) {
   if (user->parent != node->parent || has_effects(node) || is_control_flow(node)) return false;
+  // The order of a trip's last tiles decides how the assembler interleaves their work.
+  bool keeps_order = user->op == OP_YIELD && is_tile(result(node, 0));
   for (const Node *between = node->next; between != user; between = between->next)
-    if (has_effects(between) || is_control_flow(between)) return false;
+    if (has_effects(between) || is_control_flow(between) ||
+        (keeps_order && has_trait(between, ELEMENTWISE) && is_tile(result(between, 0))))
+      return false;
   return true;
 }
 

@@ -76,9 +76,37 @@ static Values scan_tiles(Expansion *e, const Node *model, Values tiles) {
   return recast_shapes(e, add_carries(e, model, carries, scanned), &type->shape);
 }
 
+// Each run of neighbours in a thread takes its own shuffles. So where runs are short and many, the
+// tiles are worth converting to a layout that gives each thread one long run.
+static void lengthen_runs(const Node *scan, Layout *layout) {
+  enum { BARRIER_COST = 80, MOVE_COST = 6 };
+  uint32_t axis = dim_mask(&layout->dims, scan->attributes.axis);
+  Layout dealt = *layout;
+  uint32_t left = axis, in_lanes = 0, in_registers = 0;
+  for (int level = LEVEL_REGISTER; level < LEVEL_COUNT; level++)
+    for (int i = 0; i < layout->level[level].count; i++) {
+      uint32_t bit = layout->level[level].basis[i] & axis;
+      if (!bit) continue;
+      if (level == LEVEL_BLOCK) return;
+      if (level == LEVEL_REGISTER) in_registers |= bit;
+      if (level == LEVEL_LANE) in_lanes |= bit;
+      dealt.level[level].basis[i] = left & -left;
+      left &= left - 1;
+    }
+  if (!in_lanes) return;
+  int runs = 1 << __builtin_popcount(in_registers & ~(uint32_t)low_bits(trailing_zeros(in_lanes)));
+  int others = register_count(layout) >> __builtin_popcount(in_registers),
+      width = scan->operands.count;
+  int step = 0;
+  for (const Node *node = region(scan, 0)->first; node->next; node = node->next) step++;
+  int saved = (runs - 1) * others * __builtin_popcount(in_lanes) * 2 * (width + step);
+  if (saved > 2 * width * (MOVE_COST * register_count(layout) + BARRIER_COST)) *layout = dealt;
+}
+
 Values expand_scan(Expansion *e, Node *node) {
   const Type *type = operand(node, 0)->type;
   Layout plain = plain_layout(type->layout);
+  lengthen_runs(node, &plain);
   Values tiles = convert_tiles(e, node->operands, &plain);
   tiles = scan_tiles(e, node, tiles);
   return convert_tiles(e, tiles, result(node, 0)->type->layout);

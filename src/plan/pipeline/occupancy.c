@@ -106,8 +106,8 @@ Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {
   }
   // A trade takes all the registers, so it must be needed. Sums in tensor memory take none in the
   // loop, and count for what follows it.
-  if (chip_has(kernel->chip, FEATURE_TENSOR_MEMORY) && !kernel->options.max_registers &&
-      register_demand(kernel, &needs->relayed) <=
+  if (!kernel->options.max_registers &&
+      any_product_demand(kernel, &needs->relayed) <=
           registers_for_warps(kernel->chip, kernel->options.warps + 1))
     alone.producer_registers = 0;
   return alone;

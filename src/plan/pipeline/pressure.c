@@ -96,7 +96,7 @@ static bool is_fusible(const Node *node) {
   return node && (node->op == OP_CONST || has_trait(node, ELEMENTWISE | REARRANGES));
 }
 
-int register_demand(Kernel *kernel, const Values *elsewhere) {
+static int demand_beside(Kernel *kernel, Op product, const Values *elsewhere) {
   Context *ctx = kernel->ctx;
   const Region *body = kernel->body;
   Ranges r = {.of_node = NEW_ARRAY(ctx, Range, kernel->node_count),
@@ -109,7 +109,7 @@ int register_demand(Kernel *kernel, const Values *elsewhere) {
   for (const Node *node = body->first; node; node = next_nested(node, body)) {
     find_ranges(&r, node);
     is_fused[r.of_node[node->id].first] = is_fusible(node) && is_fusible(node->next);
-    const Node *loop = node->op == OP_GROUP_MMA ? node->parent->owner : NULL;
+    const Node *loop = node->op == product ? node->parent->owner : NULL;
     while (loop && !is_loop(loop)) loop = loop->parent->owner;
     if (!loop) continue;
     loops[r.of_node[loop->id].first]++;
@@ -127,4 +127,12 @@ int register_demand(Kernel *kernel, const Values *elsewhere) {
     if (depth && !is_fused[at]) peak = max_int(peak, live);
   }
   return peak;
+}
+
+int register_demand(Kernel *kernel, const Values *elsewhere) {
+  return demand_beside(kernel, OP_GROUP_MMA, elsewhere);
+}
+
+int any_product_demand(Kernel *kernel, const Values *elsewhere) {
+  return max_int(register_demand(kernel, elsewhere), demand_beside(kernel, OP_WARP_MMA, elsewhere));
 }

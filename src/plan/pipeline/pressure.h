@@ -9,5 +9,7 @@ int tile_registers(const Type *type);
 // The most that are live at once in any loop with a warpgroup product; 0 if there is none. The
 // tiles in `elsewhere` do not count.
 int register_demand(Kernel *kernel, const Values *elsewhere);
+// Likewise for loops with a product of either kind.
+int any_product_demand(Kernel *kernel, const Values *elsewhere);
 
 #endif
