@@ -16,7 +16,10 @@ static bool combine_corners(FormulaOp op, Interval x, Interval y, Interval *comb
 }
 
 bool combine_intervals(FormulaOp op, Interval x, Interval y, Interval *combined) {
-  if ((op == FORMULA_DIV || op == FORMULA_REM) && y.low <= 0) return false;
+  if (op == FORMULA_DIV || op == FORMULA_REM) {
+    if (y.low < 0 || y.high <= 0) return false;
+    y.low = larger(y.low, 1); // nobody may rely on what a division by zero gives
+  }
   switch (op) {
   case FORMULA_ADD:
     return !__builtin_add_overflow(x.low, y.low, &combined->low) &&

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_FORMULA_TERMS = 256 };
+enum { MAX_FORMULA_TERMS = 256, MAX_DERIVED_MAPS = 16 };
 
 typedef struct {
   int64_t low, high;

@@ -81,11 +81,11 @@ typedef struct {
   bool fuse_floats;    // multiply and add may become one
   bool auto_sync;      // insert barriers and fences between a Gluon kernel's ops
   bool line_info;
-  bool wide_addresses;     // offsets and their masks never wrap at 32 bits
-  bool may_guess;          // that parameters have their likely divisors, which is then a premise
-  bool may_assume;         // what the launcher can check: see base/formula.h
-  bool may_add_parameters; // and tensor maps that it derives from pointers
-  bool sanitize_overflow;  // with `debug`: assert that integer arithmetic does not wrap
+  bool wide_addresses; // offsets and their masks never wrap at 32 bits
+  bool may_guess;      // may take premises that launches often break: divisors and small indices
+  bool may_assume;     // what the launcher can check: see base/formula.h
+  bool may_add_parameters;       // and tensor maps that it derives from pointers
+  bool sanitize_overflow;        // with `debug`: assert that integer arithmetic does not wrap
   const char *default_precision; // of fp32 dots that name none; may be NULL
   bool verify;                   // check the IR after each pass
 } Options;

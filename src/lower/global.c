@@ -1,14 +1,13 @@
 // global.c: loads, stores and atomics through pointers, in the widest runs that analysis allows.
 //
 // Every thread loads what it holds, only an element's owner writes it, and padding is masked. The
-// run in which a ragged row ends is left to a branch with narrower accesses.
+// thread in which a ragged row ends takes a branch with narrower accesses.
 #include "lower/ops.h"
 
 // Neighbouring registers that one instruction accesses.
 typedef struct {
   int count;
   Transfer transfer;
-  Term *is_cut; // its mask holds only in part, so that the transfer is not made; or NULL
 } Run;
 
 static void address_run(Lowering *l, const Node *node, int first, Transfer *transfer) {
@@ -23,77 +22,25 @@ static void address_run(Lowering *l, const Node *node, int first, Transfer *tran
       term_with(l->thread, T_MUL, terms_of(l, operand(pointer->node, 1))[first], size);
 }
 
-// From the last on, where the bounds of neighbours fold into one.
-static Term *combined_masks(Lowering *l, const Node *node, TermOp op, int first, int count) {
-  Term **masks = terms_of(l, operand(node, 1)), *all = masks[first + count - 1];
-  for (int reg = first + count - 2; reg >= first; reg--)
-    all = term_unsigned(l->thread, op, all, masks[reg]);
-  return all;
-}
-
 // The longest run from `first` on, of at most `widest` registers, that is inside the shape or
 // outside it as a whole.
 static Run run_at(Lowering *l, const Node *node, int first, int widest, Term *owner) {
   const Type *type = operand(node, 0)->type;
   const Value *mask = operand(node, 1);
-  const Access *access = &node->attributes.access;
-  int count = min_int(min_int(max_int(access->whole_vector, 1), widest), term_count(type));
+  int count =
+      min_int(min_int(max_int(node->attributes.access.whole_vector, 1), widest), term_count(type));
   while (first % count) count /= 2;
   Term *inside = inside_predicate(l, type, first);
   for (int i = 1; i < count; i++)
     if (inside_predicate(l, type, first + i) != inside) count = 1 << log2_floor((uint64_t)i);
-  Thread *t = l->thread;
-  Term *takes_part = term_and(t, owner, inside), *holds = mask ? terms_of(l, mask)[first] : NULL;
-  Run run = {
-      count, {.access = *access, .is_volatile = node->attributes.flags & FLAG_VOLATILE}, NULL};
-  if (mask && count > max_int(access->vector, 1)) {
-    holds = combined_masks(l, node, T_AND, first, count);
-    Term *some = combined_masks(l, node, T_OR, first, count);
-    run.is_cut = term_and(t, takes_part, term_and(t, some, term_not(t, holds)));
-  }
-  run.transfer.when = term_and(t, takes_part, holds);
+  Term *when = term_and(l->thread, term_and(l->thread, owner, inside),
+                        mask ? terms_of(l, mask)[first] : NULL);
+  Run run = {count,
+             {.when = when,
+              .access = node->attributes.access,
+              .is_volatile = node->attributes.flags & FLAG_VOLATILE}};
   address_run(l, node, first, &run.transfer);
   return run;
-}
-
-// Narrow elements leave a branch as whole words.
-static void end_branch_with(Lowering *l, Instr *branch, int count, Term **taken, Term **others) {
-  Thread *t = l->thread;
-  int bits = taken[0]->bits, group = bits == 8 || bits == 16 ? min_int(32 / bits, count) : 1;
-  Term **words = NEW_ARRAY(l->ctx, Term *, count);
-  for (int i = 0; i < count; i += group) words[i / group] = term_pack(t, group, taken + i);
-  begin_else(t, branch, count / group, words);
-  for (int i = 0; i < count; i += group) words[i / group] = term_pack(t, group, others + i);
-  words = end_if(t, branch, words);
-  for (int i = 0; i < count; i++)
-    others[i] = group == 1 ? words[i] : term_extract(t, words[i / group], i % group * bits, bits);
-}
-
-// So that the threads which pass a branch by do not make the comparisons that only it needs.
-static Term *compared_here(Thread *t, Term *x) {
-  if (!x || !computed_by(x, T_LT)) return x;
-  t->pinned = true;
-  x = term_apply(t, T_LT, x->instr->mode, x->instr->operands[0], x->instr->operands[1], NULL);
-  t->pinned = false;
-  return x;
-}
-
-// `elements` are the run's own.
-static void access_cut_run(Lowering *l, const Node *node, const Run *cut, int first,
-                           Term **elements) {
-  if (!cut->is_cut || term_equals(cut->is_cut, 0)) return;
-  Instr *branch = begin_if(l->thread, cut->is_cut);
-  Term *own[MAX_TRANSFER_BYTES];
-  for (int i = 0; i < cut->count; i++) own[i] = elements[i];
-  Run run;
-  for (int i = 0; i < cut->count; i += run.count) {
-    run = run_at(l, node, first + i, node->attributes.access.vector, NULL);
-    run.transfer.when = compared_here(l->thread, run.transfer.when);
-    if (node->op == OP_LOAD) load_elements(l, run.transfer, run.count, own + i);
-    else store_elements(l, run.transfer, run.count, own + i);
-  }
-  if (node->op == OP_LOAD) end_branch_with(l, branch, cut->count, own, elements);
-  else end_if(l->thread, branch, NULL);
 }
 
 // Where the same load was made for earlier registers, or NULL after noting that these make it.
@@ -106,32 +53,40 @@ static Term **same_load(Lowering *l, Map *loads, const Run *run, Term **elements
   return earlier;
 }
 
-static void load_runs(Lowering *l, const Node *node, bool is_masked, Term **out) {
-  const Type *type = result(node, 0)->type;
-  const Value *other = is_masked ? operand(node, 2) : NULL;
-  Term *zero = term_constant(l->thread, term_bits(type), 0);
-  Map loads = {0};
-  Run run;
-  for (int first = 0; first < term_count(type); first += run.count) {
-    run = run_at(l, node, first, widest_transfer(term_bits(type)), NULL);
-    if (!register_exists(l, type, first)) continue;
-    if (!is_masked) run.transfer.when = NULL;
-    for (int reg = first; reg < first + run.count; reg++)
-      out[reg] = other ? terms_of(l, other)[reg] : zero;
-    Term **earlier = run.is_cut ? NULL : same_load(l, &loads, &run, out + first);
-    access_cut_run(l, node, &run, first, out + first);
-    if (!earlier) load_elements(l, run.transfer, run.count, out + first);
-    for (int i = 0; earlier && i < run.count; i++) out[first + i] = earlier[i];
-  }
+// Masks.
+
+// From the last on, where the bounds of neighbours fold into one.
+static Term *combined_masks(Lowering *l, const Node *node, TermOp op, int first, int count) {
+  Term **masks = terms_of(l, operand(node, 1)), *all = masks[first + count - 1];
+  for (int reg = first + count - 2; reg >= first; reg--)
+    all = term_unsigned(l->thread, op, all, masks[reg]);
+  return all;
 }
 
-// For a loop's load of many single elements, whose masks mostly hold: the test that they all do,
-// if that is quickly made. Otherwise NULL.
-static Term *test_of_all_masks(Lowering *l, const Node *node) {
+// Does the mask of one of this thread's runs hold only in part? NULL if none can.
+static Term *has_cut_run(Lowering *l, const Node *node) {
+  Thread *t = l->thread;
+  const Type *type = operand(node, 0)->type;
+  int length = node->attributes.access.whole_vector;
+  if (length <= node->attributes.access.vector) return NULL;
+  Term *any = term_bool(t, false);
+  for (int first = 0; first < term_count(type); first += length) {
+    if (!register_exists(l, type, first)) continue;
+    Term *some = combined_masks(l, node, T_OR, first, length);
+    Term *all = combined_masks(l, node, T_AND, first, length);
+    any = term_unsigned(t, T_OR, any, term_and(t, some, term_not(t, all)));
+  }
+  return is_undefined(any) || term_equals(any, 0) ? NULL : any;
+}
+
+// For a loop's load of many single elements, whose masks mostly hold: does one fail in this warp?
+// NULL if that is not quickly told.
+static Term *has_masked_element(Lowering *l, const Node *node) {
   enum { FEWEST_LOADS = 8, MOST_LOADS = 64, MOST_NEW_TERMS = 4 };
+  Thread *t = l->thread;
   const Type *type = result(node, 0)->type;
   const Node *loop = node->parent->owner;
-  int count = term_count(type), terms = l->thread->term_count;
+  int count = term_count(type), terms = t->term_count;
   if (!l->target->any_lane || !operand(node, 1) || !loop || loop->op != OP_FOR ||
       count < FEWEST_LOADS || count > MOST_LOADS || node->attributes.access.whole_vector > 1 ||
       !is_power_of_two((uint64_t)shape_elements(&type->shape)))
@@ -139,38 +94,103 @@ static Term *test_of_all_masks(Lowering *l, const Node *node) {
   Term **masks = terms_of(l, operand(node, 1));
   if (masks[1] == masks[count - 1]) return NULL;
   Term *all = combined_masks(l, node, T_AND, 0, count);
-  bool varies = all->block == l->thread->block;
-  return varies && l->thread->term_count - terms <= MOST_NEW_TERMS ? all : NULL;
+  if (all->block != t->block || t->term_count - terms > MOST_NEW_TERMS) return NULL;
+  return l->target->any_lane(l, term_not(t, all));
 }
 
-// The branch saves a test for each load. It also keeps the assembler from issuing them two at a
-// time between their uses, as it may do to save registers.
+// Loads and stores.
+
+typedef enum {
+  RUNS_WHOLE,    // each run's mask holds throughout, or nowhere
+  RUNS_CAREFUL,  // as narrow as their masks demand, in a branch that is seldom taken
+  RUNS_UNMASKED, // every mask holds
+} Runs;
+
+static Run run_of_kind(Lowering *l, const Node *node, Runs kind, int first, Term *owner) {
+  Thread *t = l->thread;
+  const Value *tile = node->op == OP_LOAD ? result(node, 0) : operand(node, 2);
+  int widest = widest_transfer(term_bits(tile->type));
+  if (kind == RUNS_CAREFUL) widest = min_int(widest, node->attributes.access.vector);
+  Run run = run_at(l, node, first, widest, owner);
+  const Term *when = run.transfer.when;
+  if (kind == RUNS_UNMASKED) run.transfer.when = NULL;
+  if (kind == RUNS_CAREFUL && when && computed_by(when, T_LT)) {
+    t->pinned = true; // so that only the branch pays for the comparison
+    run.transfer.when = term_apply(t, T_LT, when->instr->mode, when->instr->operands[0],
+                                   when->instr->operands[1], NULL);
+    t->pinned = false;
+  }
+  return run;
+}
+
+static void load_runs(Lowering *l, const Node *node, Runs kind, Term **out) {
+  const Type *type = result(node, 0)->type;
+  const Value *other = kind == RUNS_UNMASKED ? NULL : operand(node, 2);
+  Term *zero = term_constant(l->thread, term_bits(type), 0);
+  Map loads = {0};
+  Run run;
+  for (int first = 0; first < term_count(type); first += run.count) {
+    run = run_of_kind(l, node, kind, first, NULL);
+    if (!register_exists(l, type, first)) continue;
+    for (int reg = first; reg < first + run.count; reg++)
+      out[reg] = other ? terms_of(l, other)[reg] : zero;
+    Term **earlier = same_load(l, &loads, &run, out + first);
+    if (!earlier) load_elements(l, run.transfer, run.count, out + first);
+    for (int i = 0; earlier && i < run.count; i++) out[first + i] = earlier[i];
+  }
+}
+
+// Elements leave a branch in the words that the wide loads fill, so nothing there waits for them.
+static Term **load_words(Lowering *l, const Node *node, Runs kind, int group) {
+  int count = term_count(result(node, 0)->type);
+  Term **words = define_terms(l, result(node, 0));
+  load_runs(l, node, kind, words);
+  for (int i = 0; i < count; i += group) words[i / group] = term_pack(l->thread, group, words + i);
+  return words;
+}
+
+// A branch round single elements saves a test for each. It also keeps the assembler from issuing
+// them two at a time between their uses, as it may do to save registers.
 void lower_load(Lowering *l, const Node *node) {
   Thread *t = l->thread;
-  Term **out = define_terms(l, result(node, 0)), *all = test_of_all_masks(l, node);
-  if (!all) {
-    load_runs(l, node, true, out);
+  const Value *tile = result(node, 0);
+  Term *is_cut = has_cut_run(l, node), *is_rare = is_cut ? is_cut : has_masked_element(l, node);
+  if (!is_rare) {
+    load_runs(l, node, RUNS_WHOLE, define_terms(l, tile));
     return;
   }
-  int count = term_count(result(node, 0)->type);
-  Instr *branch = begin_if(t, l->target->any_lane(l, term_not(t, all)));
-  branch->uniform = true;
-  load_runs(l, node, true, out);
-  begin_else(t, branch, count, out);
-  load_runs(l, node, false, out);
-  Term **merged = end_if(t, branch, out);
-  for (int reg = 0; reg < count; reg++) out[reg] = merged[reg];
+  int count = term_count(tile->type), bits = term_bits(tile->type);
+  int group =
+      bits == 8 || bits == 16 ? min_int(32 / bits, node->attributes.access.whole_vector) : 1;
+  Instr *branch = begin_if(t, is_rare);
+  branch->uniform = !is_cut;
+  begin_else(t, branch, count / group, load_words(l, node, RUNS_CAREFUL, group));
+  Term **words = end_if(t, branch, load_words(l, node, is_cut ? RUNS_WHOLE : RUNS_UNMASKED, group));
+  Term **out = define_terms(l, tile);
+  for (int reg = 0; reg < count; reg++)
+    out[reg] =
+        group == 1 ? words[reg] : term_extract(t, words[reg / group], reg % group * bits, bits);
+}
+
+static void store_runs(Lowering *l, const Node *node, Runs kind) {
+  const Type *type = operand(node, 2)->type;
+  Term *owner = owner_predicate(l, type->layout);
+  Run run;
+  for (int first = 0; first < term_count(type); first += run.count) {
+    run = run_of_kind(l, node, kind, first, owner);
+    store_elements(l, run.transfer, run.count, terms_of(l, operand(node, 2)) + first);
+  }
 }
 
 void lower_store(Lowering *l, const Node *node) {
-  const Type *type = operand(node, 2)->type;
-  Term *owner = owner_predicate(l, type->layout), **elements = terms_of(l, operand(node, 2));
-  Run run;
-  for (int first = 0; first < term_count(type); first += run.count) {
-    run = run_at(l, node, first, widest_transfer(term_bits(type)), owner);
-    store_elements(l, run.transfer, run.count, elements + first);
-    access_cut_run(l, node, &run, first, elements + first);
+  Term *is_cut = has_cut_run(l, node);
+  Instr *branch = is_cut ? begin_if(l->thread, is_cut) : NULL;
+  if (branch) {
+    store_runs(l, node, RUNS_CAREFUL);
+    begin_else(l->thread, branch, 0, NULL);
   }
+  store_runs(l, node, RUNS_WHOLE);
+  if (branch) end_if(l->thread, branch, NULL);
 }
 
 // Atomics.

@@ -5,11 +5,12 @@
 
 #include <stdatomic.h>
 
+#include "base/formula.h"
 #include "kiln.h"
 #include "sim/sim.h"
 
 // The limits let a launch work on the stack.
-enum { MAX_PARAMETERS = 1024, MAX_PARAMETER_BYTES = 1 << 14, MAX_DERIVED_MAPS = 16 };
+enum { MAX_PARAMETERS = 1024, MAX_PARAMETER_BYTES = 1 << 14 };
 enum { TENSOR_MAP_ALIGNMENT = 64 };
 
 typedef struct Device Device;

@@ -80,7 +80,7 @@ static Term *fold_order(Thread *t, const Draft *d) {
   Term *amounts[2];
   if (differ_slightly(t, x, y, &rest, amounts))
     return term_unsigned(t, d->op, amounts[0], amounts[1]);
-  if (x->bits != 32 || !has_constant(x, T_ADD, &rest, &c) || !adds_exactly(rest, c, is_signed))
+  if (!has_constant(x, T_ADD, &rest, &c) || c > INT32_MAX || !adds_exactly(rest, c, is_signed))
     return NULL;
   // Neighbours below one multiple of what divides both sides always agree.
   uint64_t near = strict ? c & low_bits(trailing_zeros(rest->possible | y->possible)) : 0;
@@ -88,6 +88,7 @@ static Term *fold_order(Thread *t, const Draft *d) {
     return term_apply(t, T_LT, d->mode, term_with(t, T_ADD, rest, (int64_t)(c - near)), y, NULL);
   // The room above `rest` always fits in an unsigned number.
   Term *room = term_unsigned(t, T_SUB, term_apply(t, T_MAX, d->mode, y, rest, NULL), rest);
+  if (room->bits == 64) room = term_resize(t, term_with(t, T_MIN, room, UINT32_MAX), 32, false);
   return term_unsigned(t, T_LT, term_constant(t, 32, c - !strict), room);
 }
 

@@ -10,12 +10,15 @@ static bool divides_tile(const Node *node) {
   return (node->op == OP_DIV || node->op == OP_REM) && is_tile(result(node, 0));
 }
 
-static Slice widened_addresses(Kernel *kernel, const Facts *before) {
+// Those that become wider, or repeat more.
+static Slice improved_addresses(Kernel *kernel, const Facts *before) {
   const Facts *after = find_facts(kernel);
   Slice addresses = slice_from(kernel->ctx, kernel->body->first);
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
-    if (!is_tile_access(node) ||
-        widest_access(kernel, node, after) == widest_access(kernel, node, before))
+    if (!is_tile_access(node)) continue;
+    int id = operand(node, 0)->id;
+    if (widest_access(kernel, node, after) == widest_access(kernel, node, before) &&
+        constant_bits(&after[id]) == constant_bits(&before[id]))
       continue;
     add_value_to_slice(&addresses, operand(node, 0));
     add_value_to_slice(&addresses, operand(node, 1));
@@ -47,7 +50,43 @@ static void mark_proven_signs(Kernel *kernel) {
   }
 }
 
+static Value *as_word(Builder *b, Value *x) {
+  return build_unary(b, OP_CAST, with_element(b->kernel, x->type, SCALAR_U32), x);
+}
+
+// Indices of 64 bits seldom need them, and their division takes many times as long.
+static void narrow_divisions(Kernel *kernel) {
+  enum { MOST_TERMS = MAX_FORMULA_TERMS / 2 };
+  Premises premises = {.kernel = kernel};
+  LIST(Node *) narrowed = {0};
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if ((node->op != OP_DIV && node->op != OP_REM) ||
+        result(node, 0)->type->element != SCALAR_I64 || made_by(operand(node, 1), OP_CONST))
+      continue;
+    int terms = kernel->record.premises.count;
+    bool is_assumed = true;
+    for (int i = 0; i < 2 && is_assumed; i++) {
+      const Value *x = operand(node, i);
+      is_assumed = launch_knowledge(&premises, x) != KNOWN_NOT && only_grows(kernel, x);
+      if (is_assumed) assume_within(&premises, x, (Interval){0, INT32_MAX});
+    }
+    if (is_assumed && kernel->record.premises.count <= MOST_TERMS)
+      PUSH(kernel->ctx, narrowed, node);
+    else retract_premises(&premises, terms);
+  }
+  EACH_ITEM (division, narrowed) {
+    Builder b = builder_before(kernel, *division);
+    Value *x = as_word(&b, operand(*division, 0)), *wide = result(*division, 0);
+    x = build_binary(&b, (*division)->op, x, as_word(&b, operand(*division, 1)));
+    replace_value(wide, build_unary(&b, OP_CAST, wide->type, x));
+    remove_node(*division);
+    kernel->has_guessed = true;
+  }
+  apply_replacements(kernel->body);
+}
+
 void assume_signs(Kernel *kernel) {
+  if (kernel->options.may_guess) narrow_divisions(kernel);
   mark_proven_signs(kernel);
   if (!kernel->options.may_assume) return;
   Premises premises = {.kernel = kernel};
@@ -62,7 +101,7 @@ void assume_signs(Kernel *kernel) {
     PUSH(kernel->ctx, divisions, node);
   }
   if (!divisions.count) return;
-  Slice addresses = widened_addresses(kernel, before);
+  Slice addresses = improved_addresses(kernel, before);
   for (int i = 0; i < divisions.count; i++) {
     Node *division = divisions.items[i];
     int terms = kernel->record.premises.count;

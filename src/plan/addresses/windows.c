@@ -6,7 +6,7 @@
 #include "plan/slice.h"
 #include "plan/steps.h"
 
-enum { GROUP_ROWS = 64, LEAST_STORED_BYTES = 8 << 10 };
+enum { GROUP_ROWS = 64, LEAST_FED_BYTES = 2 << 10, LEAST_STORED_BYTES = 8 << 10 };
 
 static bool may_load_by_engine(const Finder *f, const Node *load) {
   const Value *other = operand(load, 2);
@@ -129,20 +129,36 @@ static Boxes find_boxes(Finder *f, const Node *loop) {
 }
 
 // All of them, or none.
-static void move_boxes(Finder *f, Boxes boxes) {
+static bool move_boxes(Finder *f, Boxes boxes) {
   Kernel *kernel = f->kernel;
   int terms = kernel->record.premises.count;
   Parameter *parameters = NEW_ARRAY(kernel->ctx, Parameter, boxes.count);
   Values *operands = NEW_ARRAY(kernel->ctx, Values, boxes.count);
   for (int i = 0; i < boxes.count; i++)
     operands[i] = describe_box(f, &boxes.items[i], &parameters[i]);
-  if (premises_are_full(&f->premises)) {
+  int maps = boxes.count;
+  EACH_ITEM (parameter, kernel->record.parameters) maps += parameter->window.is_present;
+  if (premises_are_full(&f->premises) || maps > MAX_DERIVED_MAPS) {
     retract_premises(&f->premises, terms);
-    return;
+    return false;
   }
   for (int i = 0; i < boxes.count; i++)
     move_box(kernel, &boxes.items[i], &parameters[i], operands[i]);
   apply_replacements(kernel->body);
+  return true;
+}
+
+// The other tiles that lead to the loop's products would need a ring of the threads' own, with a
+// barrier in each trip.
+static void move_feeders(Finder *f, const Node *loop, const bool *feeds_dot) {
+  for (Node *load = region(loop, 0)->first; load; load = load->next) {
+    const Value *tile = load->op == OP_LOAD ? result(load, 0) : NULL;
+    Box box;
+    if (tile && tile->id < f->known_values && feeds_dot[tile->id] && !tile->replacement &&
+        shape_elements(&tile->type->shape) * element_bytes(tile->type) >= LEAST_FED_BYTES &&
+        may_load_by_engine(f, load) && find_box(f, load, &box))
+      move_boxes(f, (Boxes){.items = &box, .count = 1});
+  }
 }
 
 static bool is_only_writer(const Finder *f, const Node *store) {
@@ -195,9 +211,11 @@ void derive_windows(Kernel *kernel) {
               .expansion.kernel = kernel};
   for (const Node *node = kernel->body->first; node; node = node->next)
     add_to_footprint(kernel->ctx, &f.footprint, node);
-  for (int i = 0; i < loops.count; i++) {
-    Boxes boxes = find_boxes(&f, loops.items[i]);
-    if (boxes.count && can_be_reached_alone(&f, loops.items[i])) move_boxes(&f, boxes);
+  const bool *feeds_dot = find_dot_feeders(kernel);
+  EACH_ITEM (loop, loops) {
+    Boxes boxes = find_boxes(&f, *loop);
+    if (boxes.count && can_be_reached_alone(&f, *loop) && move_boxes(&f, boxes))
+      move_feeders(&f, *loop, feeds_dot);
   }
   if (chip_has(kernel->chip, FEATURE_WARPGROUP_MMA)) derive_store_windows(&f);
   drop_dead_code(kernel);

@@ -10,6 +10,7 @@ enum {
   MOST_BLOCKS = 4,
   RESERVED_SHARED_BYTES = 1024, // by the driver, for each block
   ROOMY_PRODUCER = 40,
+  ROOM_TO_COPY = 16,     // within those
   COPYING_PRODUCER = 36, // apart from what it copies
   TIGHT_PRODUCER = 32,
   TIGHTEST_PRODUCER = 24,       // only where the alternative is a consumer that spills
@@ -36,7 +37,7 @@ static int widest_product(const Kernel *kernel) {
 }
 
 // The arrangement for so many blocks that leaves the consumers the most registers.
-static Occupancy arrange(const Kernel *kernel, int blocks, int demand) {
+static Occupancy arrange(const Kernel *kernel, int blocks, int demand, const Needs *needs) {
   const Chip *chip = kernel->chip;
   int warps = kernel->options.warps, groups = warps / GROUP_WARPS;
   int plain = registers_for_warps(chip, blocks * (warps + 1));
@@ -51,6 +52,7 @@ static Occupancy arrange(const Kernel *kernel, int blocks, int demand) {
                       resting < widest_product(kernel) + PRODUCT_EXTRA_REGISTERS)))
     return o;
   int tightest = blocks > 1 ? TIGHT_PRODUCER : TIGHTEST_PRODUCER;
+  if (needs->thread_registers) tightest = ROOMY_PRODUCER;
   for (int producer = ROOMY_PRODUCER; producer >= tightest; producer -= REGISTER_UNIT) {
     int spare = whole_units((resting * (groups + 1) - producer) / groups) - demand;
     if (spare <= o.spare_registers || (o.producer_registers && o.spare_registers >= 0)) continue;
@@ -64,6 +66,11 @@ static Occupancy arrange(const Kernel *kernel, int blocks, int demand) {
 bool may_copy_in_producer(const Kernel *kernel) {
   return chip_has(kernel->chip, FEATURE_WARPGROUP_MMA | FEATURE_REGISTER_SPLIT) &&
          kernel->options.warps == 2 * GROUP_WARPS && !kernel->options.max_registers;
+}
+
+bool may_copy_little_in_producer(const Kernel *kernel) {
+  return chip_has(kernel->chip, FEATURE_WARPGROUP_MMA | FEATURE_REGISTER_SPLIT) &&
+         !kernel->options.max_registers;
 }
 
 // Such a producer only serves a block that is alone anyway.
@@ -82,19 +89,20 @@ static Occupancy arrange_copying(const Kernel *kernel, const Needs *needs, int d
 Occupancy choose_occupancy(Kernel *kernel, const Needs *needs) {
   int demand =
       chip_has(kernel->chip, FEATURE_WARPGROUP_MMA) ? register_demand(kernel, &needs->relayed) : 0;
-  if (needs->thread_registers) return arrange_copying(kernel, needs, demand);
+  if (needs->warps > 1) return arrange_copying(kernel, needs, demand);
+  if (needs->thread_registers > ROOM_TO_COPY) return (Occupancy){0};
   bool is_free_to_choose = demand && !kernel->options.max_registers;
   for (int blocks = is_free_to_choose ? MOST_BLOCKS : 1; blocks > 1; blocks--) {
-    Occupancy o = arrange(kernel, blocks, demand);
+    Occupancy o = arrange(kernel, blocks, demand, needs);
     bool is_second_group = (blocks - 1) * kernel->options.warps <= GROUP_WARPS;
     if (o.spare_registers >= 0 &&
         o.shared_bytes >= (is_second_group ? needs->least_bytes : needs->wanted_bytes))
       return o;
   }
-  Occupancy alone = arrange(kernel, 1, demand);
+  Occupancy alone = arrange(kernel, 1, demand, needs);
   // Without a producer, two blocks of one warpgroup fit whatever registers they take.
   if (is_free_to_choose && kernel->options.warps <= GROUP_WARPS &&
-      needs->wanted_bytes <= arrange(kernel, 2, demand).shared_bytes)
+      needs->wanted_bytes <= arrange(kernel, 2, demand, needs).shared_bytes)
     alone.blocks = 0;
   if (is_free_to_choose) return alone;
   // Registers are the author's or the assembler's affair, and so is the number of blocks.

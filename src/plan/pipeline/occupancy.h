@@ -18,11 +18,14 @@ typedef struct {
 typedef struct {
   int wanted_bytes, least_bytes; // of shared memory
   int thread_registers;          // for what the producer's threads copy; 0 if they do not
+  int warps;                     // of the producer
   Values relayed;                // tiles that only the producer will hold
 } Needs;
 
 // Could a producer whose threads copy pay for its registers?
 bool may_copy_in_producer(const Kernel *kernel);
+// Could the warp that drives the copy engine make small copies too?
+bool may_copy_little_in_producer(const Kernel *kernel);
 // Gives no blocks if the producer would cost more than it gains.
 Occupancy choose_occupancy(Kernel *kernel, const Needs *needs);
 

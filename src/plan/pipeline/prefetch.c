@@ -24,6 +24,7 @@ typedef struct {
   Values rings;
   Value *landed; // a barrier for each slot, if the copy engine fills any
   int depth;
+  bool issues_first; // before it waits for this trip's slot, at the price of a barrier
   int64_t stage_bytes;
 } Prefetch;
 
@@ -158,8 +159,7 @@ static void build_pipeline(Prefetch *p, bool overlaps) {
     build_node(&b, OP_DEALLOCATE, OPERANDS(p->rings.items[i]));
 
   b = builder_before(kernel, body->first);
-  // Products hold two slots of a short ring. A barrier more keeps two in flight all the same.
-  bool issues_first = overlaps && p->stage_bytes > SMALL_STAGE_BYTES;
+  bool issues_first = p->issues_first;
   if (issues_first) {
     build_planned(&b, OP_BARRIER, 0, 0, NULL)->reason = "the oldest slot is free";
     carry_cursor(p, p->loop, &b, &cursor);
@@ -176,6 +176,16 @@ static void build_pipeline(Prefetch *p, bool overlaps) {
   apply_replacements(body);
 }
 
+// Such a loop mostly waits for memory, so what counts is how many blocks fit a multiprocessor.
+static bool multiplies_little(const Node *loop) {
+  int registers = 0;
+  for (const Node *node = region(loop, 0)->first; node; node = node->next) {
+    if (node->op == OP_GROUP_MMA) return false;
+    if (node->op == OP_WARP_MMA) registers += tile_registers(result(node, 0)->type);
+  }
+  return registers && registers < LONG_PRODUCT_REGISTERS;
+}
+
 static void prefetch_loop(Kernel *kernel, Node *loop) {
   Prefetch p = {.kernel = kernel, .loop = loop};
   find_loads(&p, BY_THREADS | BY_ENGINE);
@@ -187,13 +197,17 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
   if (!p.streams.count) return;
   for (int i = 0; i < p.streams.count; i++)
     p.stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
-  int fitting = 1 + (int)((kernel->chip->shared_bytes - shared_demand(loop, loop)) / p.stage_bytes);
+  int fitting = 1 + (int)((kernel->shared_budget - shared_demand(loop, loop)) / p.stage_bytes);
   fitting = min_int(fitting, most_trips(loop));
   bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
   int wanted = max_int(stages_of(kernel, loop), overlaps ? 3 : 2);
   if (!loop->attributes.number)
     wanted = max_int(wanted, min_int((int)(LATENCY_BYTES / p.stage_bytes), MAX_DEPTH));
-  p.depth = min_int(wanted, fitting);
+  // Issuing first keeps as many copies in flight with one slot less, which products may hold.
+  bool is_large = p.stage_bytes > SMALL_STAGE_BYTES;
+  bool spares_slot = is_large && wanted > 2 && multiplies_little(loop);
+  p.issues_first = is_large && (overlaps || spares_slot);
+  p.depth = min_int(wanted - spares_slot, fitting);
   if (p.depth < 2) {
     add_remark(kernel, loop->at, "not pipelined: two stages do not fit in shared memory");
     return;

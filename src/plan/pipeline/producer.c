@@ -261,7 +261,7 @@ void split_producer(Kernel *kernel) {
   const Occupancy *occupancy = &s.split.occupancy;
   if (occupancy->launch_registers) kernel->options.max_registers = occupancy->launch_registers;
   kernel->shared_budget = occupancy->shared_bytes;
-  s.warps = s.split.supply.thread_registers ? COPYING_WARPS : 1;
+  s.warps = s.split.supply.warps;
   const Node *roles = build_roles(&s);
   drop_dead_code(kernel);
   const Region *producer = region(roles, 1);

@@ -23,8 +23,8 @@ static bool can_share(const Supply *s, const Channel *channel, int ring) {
 }
 
 // An address for each copy, and the largest tile that is relayed.
-static int thread_registers(const Kernel *kernel, const Streams *streams) {
-  int threads = COPYING_WARPS * kernel->chip->warp_size, addresses = 0, relayed = 0;
+static int thread_registers(const Kernel *kernel, const Streams *streams, int warps) {
+  int threads = warps * kernel->chip->warp_size, addresses = 0, relayed = 0;
   EACH_ITEM (s, *streams) {
     const Node *copy = s->source ? s->source : s->copy;
     if (s->source) {
@@ -57,14 +57,39 @@ static int most_visits(const Region *within) {
   return visits;
 }
 
+static int stream_bytes(const Streams *streams) {
+  int bytes = 0;
+  for (int i = 0; i < streams->count; i++) bytes += buffer_bytes(streams->items[i].buffer->type);
+  return bytes;
+}
+
+// Notes what the rest needs.
+static Streams take_streams(Kernel *kernel, Supply *s, Region *within, Reach reach) {
+  Streams all = find_streams(kernel, within, BY_ENGINE | BY_THREADS), taken = {0}, left = {0};
+  bool takes_small = reach == REACH_SMALL_COPIES && has_copy(&all, OP_TMA_LOAD);
+  EACH_ITEM (stream, all) {
+    bool is_small = buffer_bytes(stream->buffer->type) <= FEW_BYTES;
+    bool is_taken = stream->copy->op == OP_TMA_LOAD || reach <= REACH_THREAD_COPIES ||
+                    (takes_small && is_small);
+    Streams *kind = is_taken ? &taken : &left;
+    PUSH(kernel->ctx, *kind, *stream);
+  }
+  if (stream_bytes(&left) > stream_bytes(&s->beside.pattern)) {
+    int depth = min_int(stages_of(kernel, within->owner), most_trips(within->owner));
+    s->beside = (Ring){.pattern = left, .wanted_depth = depth, .least_depth = 2, .fills = depth};
+  }
+  return taken;
+}
+
 static void add_channels(Kernel *kernel, Supply *s, Region *within, Reach reach, bool repeats) {
-  Streams streams = find_streams(kernel, within,
-                                 reach <= REACH_THREAD_COPIES ? BY_ENGINE | BY_THREADS : BY_ENGINE);
+  Streams streams = take_streams(kernel, s, within, reach);
   if (!streams.count) return;
   Node *loop = is_authors_loop(within->owner) ? within->owner : NULL;
   if (reach == REACH_RELAYS && loop && is_innermost(loop))
     add_relays(kernel, &streams, &s->relayed);
-  s->thread_registers = max_int(s->thread_registers, thread_registers(kernel, &streams));
+  int warps = reach <= REACH_THREAD_COPIES ? COPYING_WARPS : 1;
+  s->thread_registers = max_int(s->thread_registers, thread_registers(kernel, &streams, warps));
+  if (s->thread_registers) s->warps = warps;
   if (!s->loop) s->loop = loop;
   bool overlaps = loop && !has_copies_between(streams.items, &streams.items[streams.count - 1]) &&
                   can_overlap_trips(kernel, loop, &streams);
@@ -103,30 +128,31 @@ static void survey(Kernel *kernel, Supply *s, Region *within, Reach reach, bool 
 }
 
 Supply find_supply(Kernel *kernel, Reach reach) {
-  Supply supply = {0};
+  Supply supply = {.warps = 1};
   survey(kernel, &supply, kernel->body, reach, false);
   return supply;
-}
-
-static int stream_bytes(const Streams *streams) {
-  int bytes = 0;
-  for (int i = 0; i < streams->count; i++) bytes += buffer_bytes(streams->items[i].buffer->type);
-  return bytes;
 }
 
 static int slot_bytes(const Ring *ring) { return stream_bytes(&ring->pattern); }
 
 static int replaced_bytes(const Supply *supply) {
-  int bytes = 0;
+  int bytes = slot_bytes(&supply->beside);
   for (int i = 0; i < supply->channels.count; i++)
     bytes += stream_bytes(&supply->channels.items[i].streams);
   return bytes;
 }
 
+// Those of the producer, and last the one beside them.
+static Ring *ring_at(const Supply *supply, int i) {
+  return i < supply->rings.count ? &supply->rings.items[i] : (Ring *)&supply->beside;
+}
+
 int ring_bytes(const Supply *supply, bool as_wanted) {
   int64_t bytes = -replaced_bytes(supply);
-  EACH_ITEM (r, supply->rings)
+  for (int i = 0; i <= supply->rings.count; i++) {
+    const Ring *r = ring_at(supply, i);
     bytes += (int64_t)slot_bytes(r) * (as_wanted ? r->wanted_depth : r->least_depth);
+  }
   return bytes < INT32_MAX / 2 ? (int)bytes : INT32_MAX / 2;
 }
 
@@ -139,16 +165,17 @@ static int depth_limit(const Ring *ring, int round) {
 
 // The last ring goes first: its slots are held the longest, by products that end in the next trip.
 bool size_rings(Supply *supply, int bytes) {
-  Ring *first = supply->rings.items, *end = first + supply->rings.count;
   bytes += replaced_bytes(supply);
-  for (Ring *ring = first; ring < end; ring++) {
+  for (int i = 0; i <= supply->rings.count; i++) {
+    Ring *ring = ring_at(supply, i);
     ring->depth = min_int(ring->wanted_depth, 2);
     bytes -= ring->depth * slot_bytes(ring);
     if (bytes < 0) return false;
   }
   for (int round = 0; round < 3; round++)
     for (int depth = 2; depth <= MAX_RING_DEPTH; depth++)
-      for (Ring *ring = end; ring-- > first;) {
+      for (int i = supply->rings.count; i >= 0; i--) {
+        Ring *ring = ring_at(supply, i);
         if (ring->depth != depth - 1 || depth > depth_limit(ring, round) ||
             slot_bytes(ring) > bytes)
           continue;

@@ -28,6 +28,8 @@ typedef struct {
 typedef struct {
   LIST(Channel) channels; // a region's come before those of the regions inside it
   LIST(Ring) rings;
+  Ring beside;          // stands for the rings that the consumers' own copies will need
+  int warps;            // of the producer
   Node *loop;           // the first that has a channel of its own; NULL if none has
   int thread_registers; // the most that its threads need to copy one trip's tiles; 0 if they do not
   int source_bytes;     // that its relays need beyond one buffer each
@@ -35,9 +37,15 @@ typedef struct {
 } Supply;
 
 // Which loads a producer takes, from the most to the fewest.
-typedef enum { REACH_RELAYS, REACH_THREAD_COPIES, REACH_ENGINE_COPIES, REACH_ENGINE_LOOPS } Reach;
+typedef enum {
+  REACH_RELAYS,
+  REACH_THREAD_COPIES,
+  REACH_SMALL_COPIES, // of the threads' copies, those that the engine's one warp can make
+  REACH_ENGINE_COPIES,
+  REACH_ENGINE_LOOPS,
+} Reach;
 
-enum { COPYING_WARPS = 4 }; // of a producer whose threads copy
+enum { COPYING_WARPS = 4 }; // of a producer whose threads copy much
 enum { SOURCE_DEPTH = 2 };  // of the ring from which it relays
 
 static inline Region *channel_region(const Channel *channel) {

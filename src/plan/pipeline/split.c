@@ -88,7 +88,7 @@ static Split try_split(Kernel *kernel, Reach reach) {
   if ((s.obstacle = why_not_split(&s))) return s;
   int in_use = shared_demand(s.extent.first, s.extent.last) + s.supply.source_bytes;
   Needs needs = {in_use + ring_bytes(&s.supply, true), in_use + ring_bytes(&s.supply, false),
-                 s.supply.thread_registers, s.supply.relayed};
+                 s.supply.thread_registers, s.supply.warps, s.supply.relayed};
   s.occupancy = choose_occupancy(kernel, &needs);
   if (!s.occupancy.blocks) s.obstacle = "its registers would cost more than it gains";
   else if (!size_rings(&s.supply, s.occupancy.shared_bytes - in_use))
@@ -98,7 +98,9 @@ static Split try_split(Kernel *kernel, Reach reach) {
 
 static Split widest_split(Kernel *kernel) {
   Split s;
-  Reach reach = may_copy_in_producer(kernel) ? REACH_RELAYS : REACH_ENGINE_COPIES;
+  Reach reach = may_copy_in_producer(kernel)          ? REACH_RELAYS
+                : may_copy_little_in_producer(kernel) ? REACH_SMALL_COPIES
+                                                      : REACH_ENGINE_COPIES;
   do s = try_split(kernel, reach);
   while (s.obstacle && reach++ < REACH_ENGINE_LOOPS);
   return s;
@@ -121,7 +123,7 @@ static const char *describe_split(const Split *s) {
   if (s->obstacle) return format_string(s->kernel->ctx, "no producer: %s", s->obstacle);
   Text text = {.ctx = s->kernel->ctx};
   text_printf(&text, "pipelined: a producer %s fills rings of ",
-              s->supply.thread_registers ? "warpgroup" : "warp");
+              s->supply.warps > 1 ? "warpgroup" : "warp");
   for (int r = 0; r < s->supply.rings.count; r++)
     text_printf(&text, "%s%d", r ? ", " : "", s->supply.rings.items[r].depth);
   text_printf(&text, " stages; blocks to a multiprocessor: %d", s->occupancy.blocks);

@@ -111,13 +111,13 @@ static void stage_load(const Loads *l, Node *load) {
 
 typedef LIST(Node *) Nodes;
 
-// Beside the copy engine's rings, a ring for so little would be the loop's only need for a barrier.
-static bool suits_registers(const Node *load) {
-  enum { FEW_BYTES = 512 };
+static bool is_small(const Node *load) {
   return shape_elements(&result(load, 0)->type->shape) * accessed_bytes(load) <= FEW_BYTES;
 }
 
 // Reads ahead what feeds a dot; and every load, where the author gave the loop its own stages.
+// Beside the copy engine's rings, small loads are the producer's or stay in registers: a ring for
+// so little would be the loop's only need for a barrier.
 static void choose_loads(const Loads *l, const Node *loop, Nodes *chosen) {
   Context *ctx = l->kernel->ctx;
   Footprint footprint = {0};
@@ -129,8 +129,9 @@ static void choose_loads(const Loads *l, const Node *loop, Nodes *chosen) {
     has_engine |= node->op == OP_DESCRIPTOR_LOAD;
   for (Node *load = region(loop, 0)->first; load; load = load->next) {
     if (load->op != OP_LOAD || !is_tile_access(load)) continue;
-    if (!loop->attributes.number && !l->feeds_dot[result(load, 0)->id]) continue;
-    if (has_engine && !may_copy_in_producer(l->kernel) && suits_registers(load)) continue;
+    bool is_wanted = loop->attributes.number || l->feeds_dot[result(load, 0)->id];
+    if (has_engine && is_small(load)) is_wanted = may_copy_little_in_producer(l->kernel);
+    if (!is_wanted) continue;
     const char *obstacle = why_not_staged(l, load, &footprint);
     if (obstacle) {
       add_remark(l->kernel, load->at, format_string(ctx, "not read ahead: %s", obstacle));

@@ -8,6 +8,7 @@
 
 #include "ir/build.h"
 
+enum { FEW_BYTES = 512 };         // of a tile that one warp, or a few registers, can read ahead
 enum { MAX_CONSUMER_WARPS = 16 }; // beside which a producer still has room
 
 typedef struct {

@@ -32,6 +32,8 @@ bool is_unpacked(const Dots *d, const Value *tile);
 Value *convert_operand(const Dots *d, Builder *b, Value *tile, const Layout *layout);
 // The tile before any transpositions, and whether their number is odd.
 Value *before_transposes(Value *tile, bool *is_transposed);
+// Along which threads will probably hold a matrix's neighbours: that of the load behind it.
+int likely_fast_dim(const Dots *d, const Value *tile);
 // The load from a buffer that gives the tile's elements in their order, or NULL.
 const Node *staging_load(const Value *tile);
 

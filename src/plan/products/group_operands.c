@@ -1,5 +1,4 @@
 // group_operands.c: the buffers from which warpgroups and tensor cores read their operands.
-#include "plan/layouts/costs.h"
 #include "plan/pipeline/streams.h"
 #include "plan/products/dots.h"
 
@@ -41,8 +40,7 @@ static Value *staged_buffer(Builder *b, const Value *tile, int depth_dim) {
 
 // Stores the tile where it is defined, so that a loop does not store an invariant again.
 static Value *stored_buffer(Dots *d, Value *tile, int depth_dim, Span at) {
-  bool has_facts = made_by(tile, OP_LOAD) && operand(tile->node, 0)->id < d->known_values;
-  int fast_dim = has_facts ? fastest_dim(operand(tile->node, 0), d->facts) : 1;
+  int fast_dim = likely_fast_dim(d, tile);
   if (!group_can_read(d->kernel, tile->type, fast_dim, depth_dim)) fast_dim = depth_dim;
   const Type *type = staging_type(d->kernel, tile->type, fast_dim);
   const void *key[] = {tile, type};

@@ -1,4 +1,5 @@
 // origins.c: where each dot's operands come from.
+#include "plan/layouts/costs.h"
 #include "plan/products/dots.h"
 
 // What a tile's elements come from, through ops that keep or only move them.
@@ -95,4 +96,24 @@ Value *before_transposes(Value *tile, bool *is_transposed) {
 const Node *staging_load(const Value *tile) {
   while (made_by(tile, OP_RESHAPE) || made_by(tile, OP_BITCAST)) tile = operand(tile->node, 0);
   return made_by(tile, OP_BUFFER_LOAD) ? tile->node : NULL;
+}
+
+int likely_fast_dim(const Dots *d, const Value *tile) {
+  enum { MOST_STEPS = 16 };
+  int flips = 0;
+  for (int step = 0; step < MOST_STEPS && tile->node && tile->type->shape.rank == 2; step++) {
+    const Node *node = tile->node;
+    if (node->op == OP_LOAD && operand(node, 0)->id < d->known_values)
+      return fastest_dim(operand(node, 0), d->facts) ^ flips;
+    if (node->op == OP_BUFFER_LOAD)
+      return (operand(node, 0)->type->shared->offsets.basis[0] == 1) ^ flips;
+    if (node->op == OP_PERMUTE) flips ^= node->attributes.list[0];
+    else if (!has_trait(node, ELEMENTWISE)) break;
+    int next = node->op == OP_SELECT;
+    while (next + 1 < node->operands.count &&
+           (made_by(operand(node, next), OP_BROADCAST) || made_by(operand(node, next), OP_CONST)))
+      next++;
+    tile = operand(node, next);
+  }
+  return 1;
 }
