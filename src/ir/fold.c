@@ -76,6 +76,8 @@ static Value *fold_binary(Builder *b, const Node *node) {
   if (constant_integer(x, &left) && constant_integer(y, &right) &&
       evaluate_integers(node->op, x->type, left, right, &bits))
     return build_bits(b, result(node, 0)->type, bits);
+  if (node->op == OP_REM && constant_integer(y, &right) && right == 1)
+    return build_bits(b, x->type, 0);
   Value *simpler = fold_identity(node->op, x, y);
   if (!simpler && node->op == OP_SUB) return fold_remainder(b, x, y);
   return !simpler && has_trait(node, COMMUTES) ? fold_identity(node->op, y, x) : simpler;
@@ -131,6 +133,18 @@ static Value *fold_move(Builder *b, const Node *node) {
   return NULL;
 }
 
+// A tile joined with itself is a broadcast, which suits any layout.
+static Value *fold_join(Builder *b, const Node *node) {
+  const Type *type = result(node, 0)->type;
+  if (operand(node, 0) != operand(node, 1) || type->layout || !is_tile(operand(node, 0)))
+    return NULL;
+  Shape single = type->shape;
+  single.extent[single.rank - 1] = 1;
+  Value *x =
+      build_unary(b, OP_RESHAPE, with_shape(b->kernel, type, &single, NULL), operand(node, 0));
+  return build_unary(b, OP_BROADCAST, type, x);
+}
+
 Value *fold_node(Kernel *kernel, Node *node) {
   if (node->results.count != 1 || !node->operands.count) return NULL;
   Builder b = builder_before(kernel, node);
@@ -148,6 +162,7 @@ Value *fold_node(Kernel *kernel, Node *node) {
   case OP_CAST:
     simpler = first->type == type && !node->attributes.flags ? first : fold_cast(&b, node);
     break;
+  case OP_JOIN: simpler = fold_join(&b, node); break;
   case OP_SELECT:
     if (constant_integer(first, &condition)) simpler = operand(node, condition ? 1 : 2);
     else if (operand(node, 1) == operand(node, 2)) simpler = operand(node, 1);

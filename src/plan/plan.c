@@ -23,8 +23,10 @@ static const Step steps[] = {
     {"shares", settle_shares, true},   // after the last of a Gluon kernel's premises
     {"offsets", carry_offsets, false}, // leaves addresses free of any layout
     {"accumulators", fuse_accumulators, false},
+    {"zero points", subtract_zero_points_late, false},
     {"clean-up", clean_up, false},
     {"warps", choose_warps, false},
+    {"stages", choose_stages, false},
     {"guesses", assume_likely_divisors, false},
     {"windows", derive_windows, false},
     {"signs", assume_signs, false},

@@ -14,8 +14,7 @@ void widen_addresses(Kernel *kernel);
 void leave_maps_to_launcher(Kernel *kernel);
 // A tile that a loop only advances by a scalar becomes its first value plus a carried scalar.
 void carry_offsets(Kernel *kernel);
-// Makes it a premise that parameters have their likely divisors, where that widens a dot's
-// accesses.
+// Makes it a premise that parameters have their likely divisors, where that widens an access.
 void assume_likely_divisors(Kernel *kernel);
 // Makes a dot's operands, and then its results, move through derived tensor maps.
 void derive_windows(Kernel *kernel);
@@ -34,6 +33,8 @@ void order_global_accesses(Kernel *kernel);
 void check_flights(Kernel *kernel);
 // `acc + dot(a, b, 0)` becomes `dot(a, b, acc)`.
 void fuse_accumulators(Kernel *kernel);
+// Converts quantised weights and their zero points to halves, and only then subtracts.
+void subtract_zero_points_late(Kernel *kernel);
 // Lets the lanes that share a row of a product add up their sums after the loop.
 void defer_row_sums(Kernel *kernel);
 // Gives each dot a matrix instruction, with its layouts and operand buffers.
@@ -54,6 +55,8 @@ void reload_conversions(Kernel *kernel);
 void settle_shares(Kernel *kernel);
 // Changes the default number of warps where another is plainly better.
 void choose_warps(Kernel *kernel);
+// Gives loops that only read and multiply a second stage, if the author asked for one.
+void choose_stages(Kernel *kernel);
 // Runs the programs backwards along each axis on which their loops grow longer.
 void start_longest_programs_first(Kernel *kernel);
 // Makes one load of the blocks of a descriptor that the kernel concatenates.

@@ -94,3 +94,10 @@ static Bounds loose_bounds(const Draft *d) {
 }
 
 Bounds bounds_of(const Draft *draft) { return tightened(loose_bounds(draft), draft->bits); }
+
+bool fits_word(const Term *x, bool is_signed) {
+  if (x->limit <= low_bits(32 - is_signed)) return true;
+  if (!is_signed) return false;
+  if (is_constant(x)) return (int64_t)x->possible == (int32_t)x->possible;
+  return computed_by(x, T_EXTEND) && mode_is_signed(x->instr->mode);
+}

@@ -63,6 +63,17 @@ static Term *fold_upper_bound(Thread *t, Mode mode, Term *x, uint64_t bound) {
   return term_apply(t, T_LT, mode, x, term_constant(t, x->bits, (bound + slack) & ~slack), NULL);
 }
 
+// How far `y` is above `x`, if at all, as far as 32 unsigned bits can tell.
+static Term *room_between(Thread *t, Mode mode, Term *x, Term *y) {
+  if (x->bits == 64 && x->limit < UINT64_C(1) << 62 && mode_is_signed(mode) && fits_word(y, true)) {
+    Term *gap = term_unsigned(t, T_SUB, y, x), *zero = term_i32(t, 0);
+    return term_select(t, term_signed(t, T_LT, term_extract(t, gap, 32, 32), zero), zero,
+                       term_extract(t, gap, 0, 32));
+  }
+  Term *room = term_unsigned(t, T_SUB, term_apply(t, T_MAX, mode, y, x, NULL), x);
+  return x->bits == 64 ? term_extract(t, term_with(t, T_MIN, room, UINT32_MAX), 0, 32) : room;
+}
+
 static Term *fold_order(Thread *t, const Draft *d) {
   Term *x = d->x, *y = d->y, *rest;
   uint64_t c;
@@ -86,9 +97,7 @@ static Term *fold_order(Thread *t, const Draft *d) {
   uint64_t near = strict ? c & low_bits(trailing_zeros(rest->possible | y->possible)) : 0;
   if (near)
     return term_apply(t, T_LT, d->mode, term_with(t, T_ADD, rest, (int64_t)(c - near)), y, NULL);
-  // The room above `rest` always fits in an unsigned number.
-  Term *room = term_unsigned(t, T_SUB, term_apply(t, T_MAX, d->mode, y, rest, NULL), rest);
-  if (room->bits == 64) room = term_resize(t, term_with(t, T_MIN, room, UINT32_MAX), 32, false);
+  Term *room = room_between(t, d->mode, rest, y);
   return term_unsigned(t, T_LT, term_constant(t, 32, c - !strict), room);
 }
 

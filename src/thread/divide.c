@@ -74,14 +74,6 @@ static Term *divide_by_constant(Thread *t, TermOp op, bool is_signed, Term *x, u
   return rest;
 }
 
-// Is this 64-bit term the extension of its low half?
-static bool fits_word(const Term *x, bool is_signed) {
-  if (x->limit <= low_bits(32 - is_signed)) return true;
-  if (!is_signed) return false;
-  if (is_constant(x)) return (int64_t)x->possible == (int32_t)x->possible;
-  return computed_by(x, T_EXTEND) && mode_is_signed(x->instr->mode);
-}
-
 static Term *low_word(Thread *t, Term *x) { return term_resize(t, x, 32, false); }
 
 // The least integer of 32 bits divided by -1 does not fit.

@@ -20,6 +20,8 @@ Term *add_carried(Thread *t, Instr *loop, Term *initial);
 // Just before a loop is closed. Returns `next`, with the terms that it added.
 Term *const *carry_addresses(Thread *t, Instr *loop, Term *const *next);
 Bounds bounds_of(const Draft *draft);
+// Is this 64-bit term the extension of its low half?
+bool fits_word(const Term *x, bool is_signed);
 // Of integers, with `x` at most `limit`. NULL if nothing is gained.
 Term *fold_division(Thread *t, TermOp op, bool is_signed, Term *x, uint64_t limit, Term *y);
 // Are `x` and `y` one term plus small amounts, without wrapping? If so, gives the three.

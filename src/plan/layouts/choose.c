@@ -7,10 +7,12 @@
 #include <stdlib.h>
 
 #include "analysis/access.h"
+#include "analysis/alias.h"
 #include "base/bits.h"
 #include "plan/layouts/choice.h"
 #include "plan/layouts/costs.h"
 #include "plan/layouts/relations.h"
+#include "plan/slice.h"
 
 typedef struct {
   Node *node;
@@ -39,6 +41,8 @@ typedef struct {
   LIST(Proposal) heap;
   int proposals;
   Map demanded, shape_uses;
+  Slice addresses; // of all accesses
+  Footprint footprint;
   // By a tile's number of index bits, and by bit: the reductions that combine that bit alone.
   int exchanges[MAX_INDEX_BITS + 1][MAX_INDEX_BITS];
 } Chooser;
@@ -252,13 +256,22 @@ static void flood(Chooser *c) {
   }
 }
 
+// A few entries of a table, such as page numbers, are read again sooner than they are converted.
+static bool looks_up_indices(const Chooser *c, const Node *node) {
+  enum { FEW_INDICES = 128 };
+  const Type *type = result(node, 0)->type;
+  return node->op == OP_LOAD && !c->kernel->is_gluon && !has_effects(node) && !is_float(type) &&
+         shape_elements(&type->shape) <= FEW_INDICES && slice_has(&c->addresses, node) &&
+         !may_overwrite(&c->footprint, operand(node, 0));
+}
+
 static bool gives_free_tile(const Chooser *c, const Node *node) {
   if (node->results.count != 1 || !is_tile(result(node, 0)) || result(node, 0)->type->layout)
     return false;
   if (node->op == OP_CONST || node->op == OP_RANGE || node->op == OP_BROADCAST) return true;
-  if (!has_trait(node, ELEMENTWISE | REARRANGES) || node->op == OP_JOIN || node->op == OP_ASM ||
-      node->op == OP_MAP)
-    return false;
+  bool is_formula = has_trait(node, ELEMENTWISE | REARRANGES) && node->op != OP_JOIN &&
+                    node->op != OP_ASM && node->op != OP_MAP;
+  if (!is_formula && !looks_up_indices(c, node)) return false;
   for (int i = 0; i < node->operands.count; i++)
     if (is_tile(operand(node, i)) && !c->choice.is_free[operand(node, i)->id]) return false;
   return true;
@@ -340,6 +353,11 @@ Choice choose_layouts(Kernel *kernel) {
                           NEW_ARRAY(ctx, const Layout *, kernel->value_count),
                           NEW_ARRAY(ctx, const Layout *, kernel->node_count)},
                .edges = NEW_ARRAY(ctx, Edges, kernel->value_count)};
+  c.addresses = slice_from(ctx, body->first);
+  for (const Node *node = body->first; node; node = next_nested(node, body)) {
+    if (node->parent == body) add_to_footprint(ctx, &c.footprint, node);
+    if (is_tile_access(node)) add_value_to_slice(&c.addresses, operand(node, 0));
+  }
   for (Node *node = body->first; node; node = next_nested(node, body)) survey(&c, node);
 
   LIST(Seed) seeds = {0};

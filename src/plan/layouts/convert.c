@@ -51,7 +51,12 @@ static Value *in_layout(Converter *c, Value *tile, const Layout *layout, Node *u
   const void *key[] = {tile, layout};
   Value *copy = map_get(&c->made, key, sizeof key);
   if (copy && is_visible(copy, place)) return copy;
-  if (c->choice.is_free[tile->id]) {
+  if (c->choice.is_free[tile->id] && made_by(tile, OP_LOAD)) {
+    // It stays where it was, which may be before the copies that have been made so far.
+    Converter fresh = *c;
+    fresh.made = (Map){0};
+    copy = evaluate_again(&fresh, tile->node, layout, tile->node);
+  } else if (c->choice.is_free[tile->id]) {
     copy = evaluate_again(c, tile->node, layout, place);
   } else {
     Builder b = builder_before(c->kernel, place);

@@ -14,7 +14,12 @@ enum { NARROWEST_COPY_BYTES = 4 };
 
 static void load_through(Builder *b, Node *load, Value *buffer) {
   buffer->name = result(load, 0)->name;
-  replace_value(result(load, 0), build_unary(b, OP_BUFFER_LOAD, result(load, 0)->type, buffer));
+  Value *tile = build_unary(b, OP_BUFFER_LOAD, result(load, 0)->type, buffer);
+  Value *mask = load->op == OP_LOAD ? operand(load, 1) : NULL,
+        *other = mask ? operand(load, 2) : NULL;
+  if (other && !(made_by(other, OP_CONST) && other->node->attributes.number == 0))
+    tile = build_select(b, mask, tile, other); // a copy fills with zeros
+  replace_value(result(load, 0), tile);
   remove_node(load);
 }
 
@@ -69,11 +74,8 @@ static int copy_vector_bits(const Loads *l, const Node *load) {
 }
 
 static const char *why_not_staged(const Loads *l, const Node *load, const Footprint *footprint) {
-  const Value *other = operand(load, 2);
   const Type *type = result(load, 0)->type;
   if (has_effects(load)) return "it is volatile";
-  if (other && !(made_by(other, OP_CONST) && other->node->attributes.number == 0))
-    return "its `other` is not zero";
   if (type->pointer_depth || type->element == SCALAR_I1 || type->shape.rank == MAX_RANK)
     return "its type has no buffer form";
   if (accessed_bytes(load) << copy_vector_bits(l, load) < NARROWEST_COPY_BYTES)

@@ -1,7 +1,9 @@
-// warps.c: departs from the number of warps that the author asked for, where another is plainly
-// better.
+// warps.c: departs from the numbers of warps and stages that the author asked for, where others are
+// plainly better.
 #include <string.h>
 
+#include "analysis/alias.h"
+#include "base/bits.h"
 #include "plan/pipeline/streams.h"
 #include "plan/steps.h"
 
@@ -70,4 +72,38 @@ void choose_warps(Kernel *kernel) {
   if (!kernel->options.may_assume || kernel->options.warps != DEFAULT_WARPS) return;
   if (reads_little(kernel)) run_on(kernel, FEWER_WARPS, "it reads too little to keep 4 busy");
   else if (outgrows_one_group(kernel)) run_on(kernel, MORE_WARPS, "its sums would crowd 4");
+}
+
+// What the loop would keep in rings for one trip; -1 if it may depend on when it reads.
+static int64_t stage_bytes(Kernel *kernel, const Node *loop, const bool *feeds_dot) {
+  Footprint footprint = {0};
+  add_to_footprint(kernel->ctx, &footprint, loop);
+  if (footprint.written.count || footprint.synchronizes) return -1;
+  int64_t bytes = 0;
+  for (const Node *node = region(loop, 0)->first; node; node = node->next)
+    if ((node->op == OP_LOAD || node->op == OP_DESCRIPTOR_LOAD) && feeds_dot[result(node, 0)->id])
+      bytes += shape_elements(&result(node, 0)->type->shape) * element_bytes(result(node, 0)->type);
+  return bytes;
+}
+
+// A second stage is free while the registers, and not the rings, limit the blocks that share a
+// multiprocessor. A third of the memory is left for everything else.
+void choose_stages(Kernel *kernel) {
+  enum { OTHER_REGISTERS = 64 };
+  if (!kernel->options.may_assume || kernel->options.stages != 1 ||
+      !chip_has(kernel->chip, FEATURE_ASYNC_COPY))
+    return;
+  const bool *feeds_dot = find_dot_feeders(kernel);
+  bool gains = false;
+  for (const Node *loop = kernel->body->first; loop; loop = next_nested(loop, kernel->body)) {
+    if (loop->op != OP_FOR || loop->attributes.number || !words_of_sums(loop)) continue;
+    int64_t bytes = stage_bytes(kernel, loop, feeds_dot);
+    int64_t registers = words_of_sums(loop) + (int64_t)OTHER_REGISTERS * kernel->record.threads;
+    int64_t blocks = max_int((int)(kernel->chip->registers / registers), 1);
+    if (bytes < 0 || 3 * bytes * blocks > kernel->chip->shared_bytes) return;
+    gains |= bytes > 0;
+  }
+  if (!gains) return;
+  kernel->options.stages = 2;
+  add_remark(kernel, kernel->at, "takes two stages: its loops only read, and there is room");
 }

@@ -44,9 +44,11 @@ static MatrixTiling choose_tiling(const Dots *d, const Node *dot, Unit unit) {
   int m = dims.rank - 2, n = dims.rank - 1;
   MatrixTiling tiling = {.warpgroup = unit == UNIT_GROUP, .instruction_n = 8};
   int *dealt = tiling.warp_bits;
+  // Warps that share columns each unpack their weights, which costs more than reading rows twice.
+  int unpacking = is_unpacked(d, operand(dot, 1)) && !is_unpacked(d, operand(dot, 0)) ? 2 : 0;
   for (int left = log2_ceil((uint64_t)warps_at(d->kernel, dot->parent)); left > 0; left--) {
     int rows = dims.bits[m] - dealt[m], columns = dims.bits[n] - dealt[n];
-    bool prefers_rows = tiling.warpgroup || d->chained[dot->id] || rows >= columns;
+    bool prefers_rows = tiling.warpgroup || d->chained[dot->id] || rows >= columns + unpacking;
     if (m && dealt[0] < dims.bits[0]) dealt[0]++;
     else dealt[columns <= (unit == UNIT_WAVE ? 4 : 3) || (rows > 4 && prefers_rows) ? m : n]++;
   }
@@ -59,15 +61,19 @@ static MatrixTiling choose_tiling(const Dots *d, const Node *dot, Unit unit) {
 }
 
 // A warp may take K in any order. Long runs in one thread let it unpack whole words, and with two
-// vectors each the lanes meet no bank conflicts in swizzled rows. An earlier product's results lie
-// in pairs.
+// vectors each the lanes meet no bank conflicts in swizzled rows. A computed operand probably comes
+// from a product, whose results lie in pairs.
 static int choose_k_width(const Dots *d, const Node *dot, Value *const *x) {
   enum { LANES_ALONG_K = 4, LONGEST_RUN_BYTES = 32 };
   int width = max_int(4 / element_bytes(x[0]->type), 1), depth = depth_of(dot);
-  if (d->chained[dot->id] & FED_BY_DOT && element_bits(x[0]->type) == 32 &&
+  bool is_transposed;
+  const Value *left = before_transposes(x[0], &is_transposed);
+  if (!made_by(left, OP_LOAD) && !staging_load(left) && element_bits(left->type) == 32 &&
       depth % (2 * LANES_ALONG_K) == 0 && chip_has(d->kernel->chip, FEATURE_WARP_MMA))
     return 2;
-  if (d->chained[dot->id] || !(is_unpacked(d, x[0]) || is_unpacked(d, x[1]))) return width;
+  if (d->chained[dot->id] || !(is_unpacked(d, x[0]) || is_unpacked(d, x[1])) ||
+      is_packed_across_columns(d, x[1]))
+    return width;
   while (width * element_bytes(x[0]->type) < LONGEST_RUN_BYTES &&
          depth % (2 * width * LANES_ALONG_K) == 0)
     width *= 2;
@@ -115,7 +121,7 @@ static Value *build_matrix_product(Dots *d, Builder *b, const Node *dot, Unit un
     Dims own = dims_of(&x[side]->type->shape);
     Layout direct = operand_layout(&tiling, side, k_width, &own);
     x[side] = unit == UNIT_GROUP ? group_operand(d, b, x[side], side, side ? NULL : &direct)
-                                 : convert_operand(d, b, x[side], &direct);
+                                 : warp_operand(d, b, x[side], side, &direct);
   }
   if (unit == UNIT_GROUP) return build_group_product(b, x, &layout, &(Values){0});
   x[2] = build_convert(b, x[2], &layout);

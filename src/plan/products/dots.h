@@ -27,6 +27,8 @@ Value *summed(Builder *b, Value *tile, int axis);
 Dots survey_dots(Kernel *kernel);
 // Are these quantised weights, say? They can be unpacked in any layout.
 bool is_unpacked(const Dots *d, const Value *tile);
+// Of a right operand: do neighbouring columns, and not rows, come from one word?
+bool is_packed_across_columns(const Dots *d, const Value *tile);
 // Converts a product's operand. Where threads repeat each other's elements in the layout, and much
 // work leads to the tile, it is marked FLAG_PLANNED: that work is to be done in another layout.
 Value *convert_operand(const Dots *d, Builder *b, Value *tile, const Layout *layout);
@@ -45,6 +47,8 @@ void share_depth(const Dots *d, Node *dot);
 
 // group_operands.c
 Value *transposed_view(Builder *b, Value *buffer);
+// In registers. A large one that all trips share is read from a buffer in each.
+Value *warp_operand(Dots *d, Builder *b, Value *tile, int side, const Layout *layout);
 // `direct` is the layout in which the operand may come from registers, or NULL.
 Value *group_operand(Dots *d, Builder *b, Value *tile, int side, const Layout *direct);
 

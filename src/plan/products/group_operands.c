@@ -1,4 +1,4 @@
-// group_operands.c: the buffers from which warpgroups and tensor cores read their operands.
+// group_operands.c: the buffers from which the matrix units read their operands.
 #include "plan/pipeline/streams.h"
 #include "plan/products/dots.h"
 
@@ -53,6 +53,21 @@ static Value *stored_buffer(Dots *d, Value *tile, int depth_dim, Span at) {
   Value *buffer = build_allocate(&b, type);
   build_node(&b, OP_BUFFER_STORE, OPERANDS(buffer, tile));
   return *slot = buffer;
+}
+
+Value *warp_operand(Dots *d, Builder *b, Value *tile, int side, const Layout *layout) {
+  enum { MOST_HELD_BYTES = 256 }; // by one thread, round a loop
+  bool is_transposed;
+  Value *source = before_transposes(tile, &is_transposed);
+  const Node *loop = b->region->owner;
+  if (loop && loop->op == OP_FOR && !is_inside(defining_region(source), loop) &&
+      source->type->shape.rank == 2 &&
+      register_count(layout) * element_bytes(tile->type) > MOST_HELD_BYTES) {
+    Value *buffer = stored_buffer(d, source, (1 - side) ^ is_transposed, b->at);
+    tile = build_unary(b, OP_BUFFER_LOAD, tile->type,
+                       is_transposed ? transposed_view(b, buffer) : buffer);
+  }
+  return convert_operand(d, b, tile, layout);
 }
 
 Value *group_operand(Dots *d, Builder *b, Value *tile, int side, const Layout *direct) {

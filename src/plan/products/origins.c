@@ -1,4 +1,5 @@
 // origins.c: where each dot's operands come from.
+#include "base/bits.h"
 #include "plan/layouts/costs.h"
 #include "plan/products/dots.h"
 
@@ -61,6 +62,16 @@ bool is_unpacked(const Dots *d, const Value *tile) {
   return tile->id < d->known_values && d->origins[tile->id] == (FROM_LOAD | WIDENED);
 }
 
+bool is_packed_across_columns(const Dots *d, const Value *tile) {
+  Dims dims = dims_of(&tile->type->shape);
+  for (; tile->id < d->known_values; tile = operand(tile->node, 0)) {
+    uint32_t repeats = constant_bits(&d->facts[tile->id]) & (uint32_t)low_bits(index_bits(&dims));
+    if (repeats) return !(repeats & dim_mask(&dims, dims.rank - 2));
+    if (!tile->node || !has_trait(tile->node, ELEMENTWISE) || !tile->node->operands.count) break;
+  }
+  return false;
+}
+
 enum { MUCH_WORK = 8 }; // instructions for each element
 
 // Of the ops that lead to the tile, as far as they would take its layout.
@@ -98,11 +109,26 @@ const Node *staging_load(const Value *tile) {
   return made_by(tile, OP_BUFFER_LOAD) ? tile->node : NULL;
 }
 
+// One of those that control flow passes to the tile, which is no constant if another is; or NULL.
+static const Value *passed_tile(const Value *tile) {
+  const Node *owner = tile->node ? tile->node : tile->region->owner;
+  if (!owner || (owner->op != OP_FOR && owner->op != OP_IF)) return NULL;
+  int slot = tile->node ? tile->index : tile->index - 1;
+  const Value *first = current(operand(region(owner, 0)->last, slot));
+  if (owner->op == OP_FOR || !made_by(first, OP_CONST)) return first;
+  return current(operand(region(owner, 1)->last, slot));
+}
+
 int likely_fast_dim(const Dots *d, const Value *tile) {
   enum { MOST_STEPS = 16 };
   int flips = 0;
-  for (int step = 0; step < MOST_STEPS && tile->node && tile->type->shape.rank == 2; step++) {
+  for (int step = 0; step < MOST_STEPS && tile->type->shape.rank == 2; step++) {
     const Node *node = tile->node;
+    if (!node || node->op == OP_FOR || node->op == OP_IF) {
+      tile = passed_tile(tile);
+      if (!tile) break;
+      continue;
+    }
     if (node->op == OP_LOAD && operand(node, 0)->id < d->known_values)
       return fastest_dim(operand(node, 0), d->facts) ^ flips;
     if (node->op == OP_BUFFER_LOAD)

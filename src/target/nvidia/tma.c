@@ -96,11 +96,18 @@ static Boxes find_boxes(Lowering *l, const Node *node) {
   return boxes;
 }
 
+// Bytes from the buffer's address to the box that starts at an index.
+static uint32_t box_offset(const Boxes *boxes, uint32_t index) {
+  const SharedLayout *layout = boxes->buffer->shared;
+  uint32_t element = layout->origin ^ apply_bases(&layout->offsets, index);
+  return unswizzle(element * (uint32_t)element_bytes(boxes->buffer), boxes->form.swizzle_bytes);
+}
+
 // Fills `operands` with a box's shared address, the tensor map, and its coordinates from the
 // innermost on. `first` is the node's operand that holds the block's outermost coordinate.
 static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int box, int first,
                          Term **operands) {
-  int rank = boxes->dims.rank, bytes = element_bytes(boxes->buffer);
+  int rank = boxes->dims.rank;
   int block = box / (boxes->box_count / boxes->block_count);
   uint32_t index = (uint32_t)block << index_bits(&boxes->dims);
   first += block * rank;
@@ -114,9 +121,7 @@ static void box_operands(Lowering *l, const Node *node, const Boxes *boxes, int 
     operands[2 + rank - 1 - d] = term_with(l->thread, T_ADD, corner, start);
   }
   operands[2] = term_with(l->thread, T_SHL, operands[2], boxes->form.has_gaps);
-  const SharedLayout *layout = boxes->buffer->shared;
-  uint32_t offset = (layout->origin ^ apply_bases(&layout->offsets, index)) * (uint32_t)bytes;
-  offset = unswizzle(offset, boxes->form.swizzle_bytes);
+  uint32_t offset = box_offset(boxes, index);
   if (offset % 128)
     fail(l->ctx, node->at, "a TMA copy needs a shared address that is a multiple of 128 bytes");
   operands[0] = term_with(l->thread, T_ADD, term_of(l, operand(node, 1)), offset);
@@ -134,6 +139,7 @@ typedef struct {
 } Issuer;
 
 enum { MAX_OPERANDS = 2 * MAX_MAP_RANK + 2, ROWS_AT_ONCE = 4 };
+enum { GROUPED_BLOCK_BITS = 3 }; // blocks that share an operand are neighbours, or about 8 apart
 
 static void issue(const Issuer *issuer, Term **operands) {
   Lowering *l = issuer->l;
@@ -201,6 +207,30 @@ static void issue_rows(Issuer *issuer, int first, Term *when) {
     }
 }
 
+// Blocks that ask for the same lines at the same moment queue at one slice of the cache. So where a
+// load's boxes stand side by side, each block starts with another: this gives the `box`th in turn.
+static bool rotate_box(Issuer *issuer, const Boxes *boxes, int box, int first, Term **operands) {
+  Lowering *l = issuer->l;
+  Thread *t = l->thread;
+  int count = boxes->box_count, last = boxes->dims.rank - 1, width = boxes->form.box[last];
+  if (issuer->node->op != OP_TMA_LOAD || issuer->offsets || issuer->sharing ||
+      boxes->form.has_gaps || count == 1 || !is_power_of_two((uint64_t)count) ||
+      boxes->descriptor->shape.extent[last] != count * width || boxes->block_count > 1)
+    return false;
+  uint32_t start = box_offset(boxes, 0), step = box_offset(boxes, (uint32_t)width) - start;
+  for (int other = 2; other < count; other++)
+    if (box_offset(boxes, (uint32_t)(other * width)) != start + (uint32_t)other * step)
+      return false;
+  Term *x = l->target->special(l, SPECIAL_PROGRAM, 0);
+  Term *turn = term_add(t, term_add(t, x, term_with(t, T_SHR, x, GROUPED_BLOCK_BITS)),
+                        l->target->special(l, SPECIAL_PROGRAM, 1));
+  turn = term_with(t, T_AND, term_with(t, T_ADD, turn, box), count - 1);
+  box_operands(l, issuer->node, boxes, 0, first, operands);
+  operands[0] = term_add(t, operands[0], term_with(t, T_MUL, turn, step));
+  operands[2] = term_add(t, operands[2], term_with(t, T_MUL, turn, width));
+  return true;
+}
+
 // An im2col block's two dimensions stand for the image's last two; the others come as they are.
 static void issue_boxes(Issuer *issuer, int first, Term *when) {
   Lowering *l = issuer->l;
@@ -212,7 +242,8 @@ static void issue_boxes(Issuer *issuer, int first, Term *when) {
   issuer->when = is_alone ? leader_predicate(l, when) : elect_lane(l);
   for (int box = 0; box < boxes.box_count; box++) {
     Term *operands[MAX_OPERANDS];
-    box_operands(l, issuer->node, &boxes, box, first + issuer->offsets, operands);
+    if (is_alone || !rotate_box(issuer, &boxes, box, first, operands)) // a producer runs far ahead
+      box_operands(l, issuer->node, &boxes, box, first + issuer->offsets, operands);
     for (int d = 0; d < issuer->offsets; d++)
       operands[1 + issuer->coordinates - d] = term_of(l, operand(issuer->node, first + d));
     issue(issuer, operands);
