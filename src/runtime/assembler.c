@@ -146,6 +146,32 @@ static KilnError *obtain(const Assembler *assembler, const Command *command, con
   return NULL;
 }
 
+// ptxas may take a few registers too many for one more block, or answer spills by giving a kernel
+// the fewest. It is then told how many blocks to plan for, and the better binary is kept.
+static void ask_again(const Assembler *assembler, Command command, const char *code,
+                      ByteWriter *fields, KilnBinary *binary) {
+  enum { FEW_SPILLED_BYTES = 8, MANY_SPILLED_BYTES = 256, FEWEST_REGISTERS = 40 };
+  bool gave_up = assembler->head.is_ptx && binary->registers <= FEWEST_REGISTERS &&
+                 binary->spill_bytes >= MANY_SPILLED_BYTES;
+  int blocks = gave_up ? 1 : blocks_within_reach(code, binary->registers);
+  if (!blocks || *assembler->options) return;
+  char option[32];
+  snprintf(option, sizeof option, "--minnctapersm=%d", blocks);
+  command.words[command.count++] = option;
+  ByteWriter other_fields = {0};
+  KilnBinary other = {0};
+  KilnError *error = obtain(assembler, &command, code, &other_fields, &other);
+  bool is_better =
+      gave_up ? other.spill_bytes < binary->spill_bytes
+              : other.registers < binary->registers && other.spill_bytes <= FEW_SPILLED_BYTES;
+  is_better = is_better && !error && !strstr(other.log, "(C75");
+  kiln_error_free(error);
+  free(is_better ? fields->bytes : other_fields.bytes);
+  if (!is_better) return;
+  *fields = other_fields;
+  *binary = other;
+}
+
 // ptxas names a line of the PTX. Its author, who may have written that inline, needs their own.
 static KilnError *place_refusal(KilnError *refusal, const char *code) {
   Path path;
@@ -171,6 +197,7 @@ KilnError *run_assembler(const Assembler *assembler, const KilnKernel *kernel,
   KilnError *error =
       options && owned ? start_command(&command, assembler, options) : memory_error();
   if (!error) error = obtain(assembler, &command, kernel->code, &fields, &owned->public);
+  if (!error) ask_again(assembler, command, kernel->code, &fields, &owned->public);
   free(options);
   if (error) {
     free(fields.bytes);

@@ -47,6 +47,16 @@ KilnError *read_code_head(const KilnKernel *kernel, CodeHead *head) {
   return NULL;
 }
 
+int blocks_within_reach(const char *ptx, int registers) {
+  char *rest = (char *)first_operands(ptx, "// Budgets:");
+  for (int blocks = 2; *rest >= '0' && *rest <= '9'; blocks++) {
+    long budget = strtol(rest, &rest, 10);
+    if (budget < registers) return registers - budget <= budget / 8 ? blocks : 0;
+    rest += *rest == ' ';
+  }
+  return 0;
+}
+
 int find_source_line(const char *ptx, long line, Path *path) {
   const char *place = NULL;
   for (const char *at = ptx; *at && line > 0; at = next_line(at), line--)

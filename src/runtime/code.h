@@ -13,6 +13,10 @@ typedef struct {
 
 KilnError *read_code_head(const KilnKernel *kernel, CodeHead *head);
 
+// The compiler's comment "// Budgets:" lists the registers with which 2, 3, ... blocks would share
+// a multiprocessor. Returns the blocks whose budget these registers narrowly miss, or 0.
+int blocks_within_reach(const char *ptx, int registers);
+
 // The source line that a line of PTX came from, or 0. Lines count from 1.
 int find_source_line(const char *ptx, long line, Path *path);
 

@@ -136,3 +136,40 @@ def test_a_full_disk_is_an_error(bench):
     bench.ptxas("first")
     assert "cannot write" in bench.assemble(status=1, preexec_fn=allow_little).stderr
     assert bench.entries() == []
+
+
+def reporting(first, second):
+    """An assembler that reports (registers, spilled bytes), and others when given a block count."""
+    return (
+        f'case "$*" in *minnctapersm*) set -- {second[0]} {second[1]} "$@";; '
+        f'*) set -- {first[0]} {first[1]} "$@";; esac\n'
+        'echo "$2 bytes spill stores, Used $1 registers" >&2\n'
+        r'for last; do :; done; printf "\177ELF took $1" >"$last"'
+    )
+
+
+# Four blocks of 128 threads fit a multiprocessor with 128 registers each.
+@pytest.mark.parametrize(
+    "first, second, runs, kept",
+    [
+        ((128, 0), (96, 0), 1, 128),
+        ((150, 0), (128, 0), 1, 150),
+        ((130, 0), (128, 0), 2, 128),
+        ((130, 0), (128, 400), 2, 130),
+        ((32, 4000), (255, 600), 2, 255),
+        ((32, 4000), (255, 5000), 2, 32),
+    ],
+)
+def test_a_narrow_miss_or_a_flood_of_spills_gets_a_second_opinion(bench, first, second, runs, kept):
+    bench.ptxas("first", reporting(first, second))
+    assert bench.assemble("--num-warps", 4).stdout.endswith(f"took {kept}")
+    assert bench.take_runs().count("-v") == runs
+    assert bench.assemble("--num-warps", 4).stdout.endswith(f"took {kept}")
+    assert bench.take_runs() == []
+
+
+def test_a_second_opinion_that_fails_is_dropped(bench):
+    bench.ptxas(
+        "first", 'case "$*" in *minnctapersm*) exit 1;; esac\n' + reporting((130, 0), (0, 0))
+    )
+    assert bench.assemble("--num-warps", 4).stdout.endswith("took 130")

@@ -296,6 +296,26 @@ static void print_signature(Text *out, const Kernel *kernel, const PtxModule *mo
     text_printf(out, ".explicitcluster\n.reqnctapercluster %d, 1, 1\n", record->cluster_blocks);
 }
 
+// Left to itself, ptxas may answer a kernel that must spill anyway by giving it 32 registers. For
+// the others the runtime looks at what it took, and at the budgets: see runtime/assembler.c.
+static void advise_on_registers(Text *out, const Kernel *kernel, int peak_words) {
+  enum { MOST_BLOCKS = 4, RESERVED_BYTES = 1024, RESIDENT_THREADS = 1536, REGISTER_UNIT = 8 };
+  const Chip *chip = kernel->chip;
+  int threads = kernel->record.threads, room = min_int(MOST_REGISTERS, chip->registers / threads);
+  if (peak_words > 2 * room - room / 4) { // ptxas holds far fewer at once than this order does
+    text_put(out, ".minnctapersm 1\n");
+    return;
+  }
+  int fitting =
+      (chip->shared_bytes + RESERVED_BYTES) / (kernel->record.shared_bytes + RESERVED_BYTES);
+  fitting = min_int(fitting, min_int(MOST_BLOCKS, RESIDENT_THREADS / threads));
+  for (int blocks = 2; blocks <= fitting; blocks++)
+    text_printf(out, "%s %d%s", blocks == 2 ? "// Budgets:" : "",
+                chip->registers / (blocks * round_up(threads, chip->warp_size)) / REGISTER_UNIT *
+                    REGISTER_UNIT,
+                blocks == fitting ? "\n" : "");
+}
+
 // PTX strings are ASCII and have no escapes.
 static void print_file(Text *out, int number, const char *path) {
   text_printf(out, ".file %d \"", number);
@@ -328,9 +348,7 @@ void print_ptx(Text *out, const Kernel *kernel, const PtxModule *module, Thread 
   if (module->uses_shared) text_put(out, ".extern .shared .align 1024 .b8 kiln_shared[];\n");
   text_put(out, text_string(&module->declarations));
   print_signature(out, kernel, module);
-  // Left to itself, ptxas may answer a kernel that must spill anyway by giving it 32 registers.
-  int room = min_int(MOST_REGISTERS, kernel->chip->registers / kernel->record.threads);
-  if (!module->max_registers && peak_words > room) text_put(out, ".minnctapersm 1\n");
+  if (!module->max_registers) advise_on_registers(out, kernel, peak_words);
   text_put(out, "{\n");
   for (Bank bank = 0; bank < BANK_COUNT; bank++)
     if (p.used[bank])
