@@ -79,6 +79,8 @@ def command_peak(name):
 
 def main(words):
     names = [name for name in KERNELS if not words or any(word in name for word in words)]
+    if not names:
+        sys.exit(__doc__)
     (triton, triton_peak), (kiln, kiln_peak) = (measure_side(side, names) for side in SIDES)
     print("| Kernel | PTX: Triton, ms | Kiln | Ratio | Cubin: Triton | Kiln | Ratio | Peak MB |")
     print("|---" + "|--:" * 7 + "|")

@@ -29,22 +29,30 @@ DENSE_CALLS, STRIDE = 24, 8  # after so many calls from one line, only every eig
 
 
 class Timer:
-    """Stands in for `do_bench`."""
+    """Stands in for `do_bench`. Its process has the GPU to itself, except while it compiles."""
 
     def __init__(self, lock):
         import torch
         import triton
 
-        self.torch, self.lock = torch, lock
+        self.torch = torch
         self.cache = torch.empty(96 << 20, dtype=torch.int8, device="cuda")
         self.times, self.compiles_only, self.has_launched = {}, False, False
         launch = triton.JITFunction.run
 
         def run(function, *args, warmup, **options):
             self.has_launched = True
-            return launch(function, *args, warmup=warmup or self.compiles_only, **options)
+            if warmup or not self.compiles_only:
+                return launch(function, *args, warmup=warmup, **options)
+            torch.cuda.synchronize()
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            try:
+                return launch(function, *args, warmup=True, **options)
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_EX)
 
         triton.JITFunction.run = run
+        fcntl.flock(lock, fcntl.LOCK_EX)
 
     def once(self, call, gradients):
         for tensor in gradients:
@@ -62,11 +70,9 @@ class Timer:
         outer, self.compiles_only = self.compiles_only, True
         call()
         self.compiles_only = False
-        fcntl.flock(self.lock, fcntl.LOCK_EX)
         times = []
         while len(times) < rounds and not (len(times) > 2 and sum(times) > 8):
             times.append(self.once(call, gradients))
-        fcntl.flock(self.lock, fcntl.LOCK_UN)
         self.compiles_only = outer
         return min(times)
 
