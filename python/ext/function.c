@@ -177,14 +177,30 @@ static bool add_present(Arguments *arguments, PyObject *value, PyObject *presenc
   return true;
 }
 
-// Callers give a value for every parameter, or leave out all the constants.
+// Callers leave out no parameter, those declared constexpr, or all that became constants.
+typedef enum { OMIT_NOTHING, OMIT_CONSTEXPRS, OMIT_CONSTANTS } Omission;
+
+static bool is_left_out(PyObject *parameter, Omission omission) {
+  PyObject *presence = PyTuple_GetItem(parameter, 1), *is_declared = PyTuple_GetItem(parameter, 2);
+  return omission != OMIT_NOTHING && presence == Py_False && (omission == OMIT_CONSTANTS || is_declared == Py_True);
+}
+
+static Omission omission_for(PyObject *parameters, Py_ssize_t count) {
+  Py_ssize_t total = PyTuple_Size(parameters), undeclared = 0;
+  if (count == total) return OMIT_NOTHING;
+  for (Py_ssize_t i = 0; i < total; i++)
+    undeclared += !is_left_out(PyTuple_GetItem(parameters, i), OMIT_CONSTEXPRS);
+  return count == undeclared ? OMIT_CONSTEXPRS : OMIT_CONSTANTS;
+}
+
 static bool add_all_present(const FunctionObject *self, Arguments *arguments,
                             PyObject *const *values, Py_ssize_t count) {
   Py_ssize_t parameters = PyTuple_Size(self->parameters), next = 0;
+  Omission omission = omission_for(self->parameters, count);
   for (Py_ssize_t i = 0; i < parameters; i++) {
     PyObject *parameter = PyTuple_GetItem(self->parameters, i);
+    if (is_left_out(parameter, omission)) continue;
     PyObject *name = PyTuple_GetItem(parameter, 0), *presence = PyTuple_GetItem(parameter, 1);
-    if (presence == Py_False && count != parameters) continue;
     if (next < count && !add_present(arguments, values[next], presence, name)) return false;
     next++;
   }

@@ -8,8 +8,8 @@ typedef struct {
   PyObject ob_base;
   const KilnFunction *function;
   PyObject *device; // must outlive `function`
-  // For each parameter, (name, presence). A presence is True for a run-time argument, False for a
-  // constant, or a tuple of presences.
+  // For each parameter, (name, presence, is declared constexpr). A presence is True for a run-time
+  // argument, False for a constant, or a tuple of presences.
   PyObject *parameters;
   unsigned flags; // of its launches
 } FunctionObject;

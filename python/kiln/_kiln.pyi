@@ -79,7 +79,7 @@ def load(
     device: Device,
     kernel: bytes,
     toolchain: _Toolchain,
-    parameters: tuple[tuple[str, Any], ...],
+    parameters: tuple[tuple[str, Any, bool], ...],
     cooperative: bool,
     dependent: bool,
 ) -> Function: ...

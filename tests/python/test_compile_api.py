@@ -64,6 +64,19 @@ def test_promised_alignment_is_used():
     assert fault.value.kind == "misaligned"
 
 
+@pytest.mark.parametrize(
+    "rest", [(4, 1, 3.0, None), (1, 3.0, None), (3.0,)], ids=["all", "no constexprs", "no constants"]
+)
+def test_a_compiled_kernel_takes_each_spelling_of_its_arguments(rest):
+    @kiln.jit
+    def fill(x, SIZE: tl.constexpr, stride, value, unused):
+        tl.store(x + tl.arange(0, SIZE) * stride, value)
+
+    x = np.zeros(4, np.float32)
+    fill[(1,)](x, 4, 1, 2.0, None)[(1,)](x, *rest)
+    assert (x == 3).all()
+
+
 def test_launching_a_compiled_kernel():
     x, kernel = np.ones(4, np.float32), kiln.compile(source(4))
     kernel[(1, 1, 1)](x, 2.0, 4)

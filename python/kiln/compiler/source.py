@@ -125,8 +125,8 @@ class ASTSource:
         divisor = dict(self.attrs.get(path, ())).get("tt.divisibility")
         return Argument(kind, divisor or -self._likely_divisors.get(path, 0))
 
-    def presences(self) -> tuple[tuple[str, Any], ...]:
-        """Says which parameters, and which of their items, exist at run time."""
+    def presences(self) -> tuple[tuple[str, Any, bool], ...]:
+        """Says which parameters and items exist at run time, and which are declared constexpr."""
 
         def presence(kind: Any, path: Path) -> Any:
             if isinstance(kind, (tuple, list)) and path not in self.constants:
@@ -134,6 +134,6 @@ class ASTSource:
             return path not in self.constants and kind not in (None, "constexpr")
 
         return tuple(
-            (name, presence(self.signature.get(name), (i,)))
-            for i, name in enumerate(self.fn.arg_names)
+            (it.name, presence(self.signature.get(it.name), (it.num,)), it.is_constexpr)
+            for it in self.fn.params
         )
