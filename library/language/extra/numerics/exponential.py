@@ -12,13 +12,16 @@ from .support import (
     entry,
     flip_sign,
     fma,
+    from_bits,
     mul,
-    nearest,
+    nearest_product,
     polynomial,
     power_of_two,
     real,
     reciprocal,
+    rounder,
     scale,
+    to_bits,
 )
 
 # Beyond these, e^x is zero or infinite.
@@ -35,11 +38,11 @@ def bounded(x, factor: tl.constexpr = 1.0):
 def reduced_exp(high, low):
     """k, r and t such that e^(high + low) = 2^k (1 + r + t), where r is exact and t is small."""
     ln2 = wide.known(high, LN2)
-    k = nearest(mul(high, wide.known(high, LOG2_E)[0]))
+    k, exponent = nearest_product(high, wide.known(high, LOG2_E)[0])
     r = fma(-k, ln2[0], high)
     tail = mul(mul(r, r), polynomial(r, EXP))
     tail = fma(fma(-k, ln2[1], low), add(add(r, tail), 1.0), tail)
-    return k.to(tl.int32), r, tail
+    return exponent, r, tail
 
 
 @kiln.jit
@@ -58,20 +61,25 @@ def exp_of_wide(x):
 
 @kiln.jit
 def hardware_exp2(x, factor: tl.constexpr):
-    """2^(x factor) in fp32, giving the hardware only the fraction of the exact product."""
+    """2^(x factor) in fp32, giving the hardware only the fraction of the exact product.
+
+    Beyond the normal range the fraction takes the excess. Both parts of the factor are positive,
+    so an infinite x gives no NaN.
+    """
     high, low = wide.known(x, factor)
-    k = nearest(mul(x, high))
-    fraction = fma(x, low, fma(x, high, -k))
-    return scale(tl._primitive("exp2", fraction, flush=True), k.to(tl.int32))
+    zero: tl.constexpr = rounder(tl.float32) + 127  # so the lowest bits are a biased exponent
+    total = tl.minimum(tl.maximum(fma(x, high, zero), zero - 126), zero + 127)
+    fraction = fma(x, low, fma(x, high, add(zero, -total)))
+    return mul(tl._primitive("exp2", fraction, flush=True), from_bits(to_bits(total) << 23))
 
 
 @kiln.jit
 def exp(x):
-    x = bounded(real(x))
+    x = real(x)
     if x.dtype == tl.float32:
         return hardware_exp2(x, LOG2_E)
     else:
-        return exp_of_wide(wide.of(x))
+        return exp_of_wide(wide.of(bounded(x)))
 
 
 @kiln.jit
@@ -85,11 +93,11 @@ def exp2(x):
 
 @kiln.jit
 def exp10(x):
-    x = bounded(real(x), 0.44)
+    x = real(x)
     if x.dtype == tl.float32:
         return hardware_exp2(x, LOG2_10)
     else:
-        return exp_of_wide(wide.times_narrow(wide.known(x, LN10), x))
+        return exp_of_wide(wide.times_narrow(wide.known(x, LN10), bounded(x, 0.44)))
 
 
 @kiln.jit

@@ -130,14 +130,15 @@ def atanh(x):
 @kiln.jit
 def power(x, y, is_whole, is_odd):
     a = tl.abs(x)
-    high, low = wide.times_narrow(wide_log(a), y)
+    logarithm = wide_log(a)
+    ordinary = (a > 0) & is_finite(a)
+    head = tl.where(ordinary, logarithm[0], tl.where(a == 0, -INFINITY, a))
+    high, low = wide.times_narrow((head, logarithm[1]), y)
     low = tl.where(tl.abs(high) < entry(LIMIT, x.dtype), low, 0.0)
-    extreme = tl.where((a > 1) == (y > 0), constant(x, INFINITY), 0.0)
-    ordinary = (a > 0) & is_finite(a) & is_finite(y)
-    value = tl.where(ordinary, exp_of_wide((bounded(high), low)), tl.where(a == 1, 1.0, extreme))
-    value = tl.where(is_negative(x) & is_odd, -value, value)
-    undefined = (x != x) | (y != y) | (ordinary & (x < 0) & ~is_whole)
-    return tl.where((y == 0) | (x == 1), 1.0, tl.where(undefined, NAN, value))
+    value = exp_of_wide((bounded(high), low))
+    value = tl.where((y == 0) | ((a == 1) & ((x > 0) | is_whole)), 1.0, value)
+    value = tl.where(is_odd, flip_sign(value, x), value)
+    return tl.where(ordinary & (x < 0) & ~is_whole, NAN, value)
 
 
 @kiln.jit

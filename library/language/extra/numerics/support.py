@@ -127,6 +127,23 @@ def flip_sign(value, by):
     return from_bits(to_bits(value) ^ (to_bits(by) & -(1 << (by.dtype.primitive_bitwidth - 1))))
 
 
+@kiln.constexpr_function
+def rounder(dtype):
+    """A sum with this has no fraction, and holds the whole number in its lowest bits."""
+    return 1.5 * 2.0**dtype.fp_mantissa_width
+
+
+@kiln.jit
+def nearest_product(x, factor):
+    """The whole number nearest to a small x * factor, as a float and as an int32.
+
+    Conversions would queue for the unit that also computes exponentials and reciprocals.
+    """
+    offset = constant(x, rounder(x.dtype))
+    total = fma(x, factor, offset)
+    return add(total, -offset), (to_bits(total) - to_bits(offset)).to(tl.int32)
+
+
 @kiln.jit
 def power_of_two(like, exponent):
     """For the exponents of normal numbers."""

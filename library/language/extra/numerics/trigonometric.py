@@ -19,6 +19,7 @@ from .support import (
     is_negative,
     mul,
     nearest,
+    nearest_product,
     polynomial,
     real,
     reals,
@@ -33,7 +34,7 @@ NEAR_LIMIT = tl.constexpr((2.0**16, 2.0**30))
 @kiln.jit
 def reduce_near(a):
     parts: tl.constexpr = entry(HALF_PI, a.dtype)
-    k = nearest(mul(a, entry(TWO_OVER_PI, a.dtype)[0]))
+    k, quarters = nearest_product(a, entry(TWO_OVER_PI, a.dtype)[0])
     exact = fma(-k, parts[0], a)
     if a.dtype == tl.float32:
         high = fma(-k, parts[2], fma(-k, parts[1], exact))
@@ -41,7 +42,7 @@ def reduce_near(a):
     else:
         second = wide.exact_product(-k, constant(a, parts[1]))
         high, low = wide.plus(wide.of(exact), (second[0], fma(-k, parts[2], second[1])))
-    return k.to(tl.int32), high, low
+    return quarters, high, low
 
 
 @kiln.jit
