@@ -26,6 +26,7 @@ from statistics import geometric_mean
 SIDES = {"triton": [sys.executable], "kiln": [sys.executable, "-m", "kiln"]}
 NAMES = "06 09 03 05 08 02 01 11 gluon/05 gluon/07 gluon/02 gluon/01 gluon/03 gluon/04 gluon/08"
 DENSE_CALLS, STRIDE = 24, 8  # after so many calls from one line, only every eighth is timed
+REST = 4  # times a call's length, so that the card's power limit slows neither side
 
 
 class Timer:
@@ -45,6 +46,7 @@ class Timer:
             if warmup or not self.compiles_only:
                 return launch(function, *args, warmup=warmup, **options)
             torch.cuda.synchronize()
+            torch.cuda.empty_cache()
             fcntl.flock(lock, fcntl.LOCK_UN)
             try:
                 return launch(function, *args, warmup=True, **options)
@@ -71,8 +73,9 @@ class Timer:
         call()
         self.compiles_only = False
         times = []
-        while len(times) < rounds and not (len(times) > 2 and sum(times) > 8):
+        while len(times) < rounds and not (len(times) > 3 and sum(times) > 8):
             times.append(self.once(call, gradients))
+            time.sleep(REST * times[-1] / 1000)
         self.compiles_only = outer
         return min(times)
 

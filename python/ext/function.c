@@ -182,7 +182,8 @@ typedef enum { OMIT_NOTHING, OMIT_CONSTEXPRS, OMIT_CONSTANTS } Omission;
 
 static bool is_left_out(PyObject *parameter, Omission omission) {
   PyObject *presence = PyTuple_GetItem(parameter, 1), *is_declared = PyTuple_GetItem(parameter, 2);
-  return omission != OMIT_NOTHING && presence == Py_False && (omission == OMIT_CONSTANTS || is_declared == Py_True);
+  return omission != OMIT_NOTHING && presence == Py_False &&
+         (omission == OMIT_CONSTANTS || is_declared == Py_True);
 }
 
 static Omission omission_for(PyObject *parameters, Py_ssize_t count) {

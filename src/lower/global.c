@@ -79,14 +79,20 @@ static Term *has_cut_run(Lowering *l, const Node *node) {
   return is_undefined(any) || term_equals(any, 0) ? NULL : any;
 }
 
+// What is left of a budget of tests after those that a conjunction makes.
+static int tests_left(const Term *mask, int budget) {
+  if (budget < 0 || !computed_by(mask, T_AND)) return budget - 1;
+  return tests_left(mask->instr->operands[1], tests_left(mask->instr->operands[0], budget));
+}
+
 // For a loop's load of many single elements, whose masks mostly hold: does one fail in this warp?
 // NULL if that is not quickly told.
 static Term *has_masked_element(Lowering *l, const Node *node) {
-  enum { FEWEST_LOADS = 8, MOST_LOADS = 64, MOST_NEW_TERMS = 4 };
+  enum { FEWEST_LOADS = 8, MOST_LOADS = 64, MOST_TESTS = 4 };
   Thread *t = l->thread;
   const Type *type = result(node, 0)->type;
   const Node *loop = node->parent->owner;
-  int count = term_count(type), terms = t->term_count;
+  int count = term_count(type);
   if (!l->target->any_lane || !operand(node, 1) || !loop || loop->op != OP_FOR ||
       count < FEWEST_LOADS || count > MOST_LOADS || node->attributes.access.whole_vector > 1 ||
       !is_power_of_two((uint64_t)shape_elements(&type->shape)))
@@ -94,7 +100,7 @@ static Term *has_masked_element(Lowering *l, const Node *node) {
   Term **masks = terms_of(l, operand(node, 1));
   if (masks[1] == masks[count - 1]) return NULL;
   Term *all = combined_masks(l, node, T_AND, 0, count);
-  if (all->block != t->block || t->term_count - terms > MOST_NEW_TERMS) return NULL;
+  if (all->block != t->block || tests_left(all, MOST_TESTS) < 0) return NULL;
   return l->target->any_lane(l, term_not(t, all));
 }
 

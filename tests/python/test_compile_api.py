@@ -65,7 +65,9 @@ def test_promised_alignment_is_used():
 
 
 @pytest.mark.parametrize(
-    "rest", [(4, 1, 3.0, None), (1, 3.0, None), (3.0,)], ids=["all", "no constexprs", "no constants"]
+    "rest",
+    [(4, 1, 3.0, None), (1, 3.0, None), (3.0,)],
+    ids=["all", "no constexprs", "no constants"],
 )
 def test_a_compiled_kernel_takes_each_spelling_of_its_arguments(rest):
     @kiln.jit

@@ -17,7 +17,6 @@ from .support import (
     flip_sign,
     fma,
     is_finite,
-    is_negative,
     mul,
     nearest,
     polynomial,
