@@ -54,23 +54,13 @@ PyObject *py_describe(PyObject *module, PyObject *bytes) {
   const KilnKernel *kernel = kernel_from_bytes(PyModule_GetState(module), bytes);
   if (!kernel) return NULL;
   PyObject *facts = Py_BuildValue(
-      "{ss ss sz sN sN si si si si}", "name", kernel->name, "code", kernel->code, "ir", kernel->ir,
-      "remarks", list_remarks(kernel), "uses", list_uses(kernel), "threads", kernel->threads,
-      "shared", kernel->shared_bytes, "global_scratch_size", kernel->scratch_bytes,
-      "global_scratch_align", kernel->scratch_alignment);
+      "{ss ss sz sN sN si si si si sN}", "name", kernel->name, "code", kernel->code, "ir",
+      kernel->ir, "remarks", list_remarks(kernel), "uses", list_uses(kernel), "threads",
+      kernel->threads, "shared", kernel->shared_bytes, "global_scratch_size", kernel->scratch_bytes,
+      "global_scratch_align", kernel->scratch_alignment, "has_fallback",
+      PyBool_FromLong(kernel->fallback != NULL));
   kiln_kernel_free(kernel);
   return facts;
-}
-
-PyObject *py_unchecked(PyObject *module, PyObject *bytes) {
-  State *state = PyModule_GetState(module);
-  const KilnKernel *kernel = kernel_from_bytes(state, bytes);
-  if (!kernel) return NULL;
-  const KilnKernel *last = kernel;
-  while (last->fallback) last = last->fallback;
-  PyObject *result = last == kernel ? Py_NewRef(bytes) : kernel_to_bytes(state, last);
-  kiln_kernel_free(kernel);
-  return result;
 }
 
 static const KilnKernel *kernel_and_tools(State *state, PyObject *args, KilnToolchain *tools) {

@@ -104,7 +104,6 @@ static PyMethodDef functions[] = {
     {"compile", py_compile, METH_VARARGS, NULL},
     {"within_scope", py_within_scope, METH_VARARGS, NULL},
     {"describe", py_describe, METH_O, NULL},
-    {"unchecked", py_unchecked, METH_O, NULL},
     {"inspect", py_inspect, METH_VARARGS, NULL},
     {"assemble", py_assemble, METH_VARARGS, NULL},
     {"target", py_target, METH_VARARGS, NULL},

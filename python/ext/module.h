@@ -92,7 +92,6 @@ void free_instance(PyObject *instance);
 PyObject *kernel_to_bytes(State *state, const KilnKernel *kernel);
 const KilnKernel *kernel_from_bytes(State *state, PyObject *bytes);
 PyObject *py_describe(PyObject *module, PyObject *bytes);
-PyObject *py_unchecked(PyObject *module, PyObject *bytes);
 PyObject *py_inspect(PyObject *module, PyObject *args);
 PyObject *py_assemble(PyObject *module, PyObject *args);
 

@@ -64,9 +64,6 @@ def within_scope(host: Any, target: str, warps: int, action: Callable[[Any], _T]
     """Returns `action(host)`, called with a scope that belongs to no kernel."""
 
 def describe(kernel: bytes) -> dict[str, Any]: ...
-def unchecked(kernel: bytes) -> bytes:
-    """Returns the kernel's last fallback if it has any, and otherwise the kernel."""
-
 def inspect(kernel: bytes, toolchain: _Toolchain) -> str: ...
 def assemble(kernel: bytes, toolchain: _Toolchain) -> tuple[bytes, int, int]:
     """Returns the cubin, and the registers and spilled bytes of a thread."""

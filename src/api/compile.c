@@ -46,6 +46,7 @@ static Options settle_options(Context *ctx, const Chip *chip, const KilnOptions 
       .auto_sync = !(flags & KILN_NO_AUTO_SYNC) && !setting_is("KILN_AUTO_SYNC", "0"),
       .may_assume = flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS),
       .may_guess = flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS),
+      .may_assert = !(flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS)),
       .may_add_parameters = flags & KILN_DERIVED_MAPS,
       .wide_addresses = flags & KILN_WIDE_ADDRESSES || setting_is("KILN_WIDE_ADDRESSES", "1"),
       .line_info = !(flags & KILN_NO_LINE_INFO),

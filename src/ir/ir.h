@@ -84,6 +84,7 @@ typedef struct {
   bool wide_addresses; // offsets and their masks never wrap at 32 bits
   bool may_guess;      // may take premises that launches often break: divisors and small indices
   bool may_assume;     // what the launcher can check: see base/formula.h
+  bool may_assert;     // where no launcher checks: may stop at a sign that it all but knows
   bool may_add_parameters;       // and tensor maps that it derives from pointers
   bool sanitize_overflow;        // with `debug`: assert that integer arithmetic does not wrap
   const char *default_precision; // of fp32 dots that name none; may be NULL

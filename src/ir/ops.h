@@ -130,7 +130,7 @@ enum { VARIADIC = -1 };
   X(ROLES, "roles", 0, ORDERED) /* `memory` sets {number: offset of the mailbox}: see roles.h */ \
   \
   X(PRINT,  "print",  VARIADIC, ORDERED) /* x... {text}; FLAG_HEX */ \
-  X(ASSERT, "assert", 1, ORDERED)        /* {text} */ \
+  X(ASSERT, "assert", 1, ORDERED)        /* {text}; silent if FLAG_PLANNED */ \
   X(ASSUME, "assume", 1, ORDERED) \
   \
   /* FLAG_PLANNED counts for all of the buffer's accesses, but those that begin and end mbarriers. */ \

@@ -44,6 +44,40 @@ def test_every_pair_of_edges(target, left):
         assert [tuple(it) for it in memory.get(out).tolist()] == [truncated(*it) for it in pairs]
 
 
+@kiln.jit
+def rotate(x, out, start, length):
+    at = tl.program_id(0) * 512 + tl.arange(0, 512)
+    tl.store(out + at, tl.load(x + 64 + (at + start) % length))
+
+
+@kiln.jit
+def rotate_back(x, out, start, length):
+    at = tl.program_id(0) * 512 + tl.arange(0, 512)
+    tl.store(out + at, tl.load(x + 64 + (at - start) % length))
+
+
+@each_target("gpu", "sm_90", "gfx942")
+@pytest.mark.parametrize(
+    "function, start, checked",
+    [(rotate, 16, False), (rotate, 16, True), (rotate, -128, True), (rotate_back, 128, False)],
+)
+def test_wrapped_rows(target, function, start, checked):
+    memory, x = Memory(target), np.arange(128, dtype=np.float32)
+    out = memory.put(np.zeros(1024, np.float32))
+    kernel = function[(2,)](memory.put(x), out, start, 64, checked_launch=checked)
+    at = np.arange(1024) + (start if function is rotate else -start)
+    np.testing.assert_array_equal(memory.get(out), x[64 + np.fmod(at, 64)])
+    if function is rotate and target != "gfx942":
+        assert "ld.global.v4" in kernel.asm["ptx"]
+
+
+@each_target("sm_90", "gfx942")
+def test_unchecked_code_stops_at_an_index_that_it_took_to_be_positive(target):
+    x, out = np.zeros(128, np.float32), np.zeros(1024, np.float32)
+    with pytest.raises(kiln.KernelFault, match=r"test_division.py:\d+"):
+        rotate[(2,)](x, out, -128, 64, checked_launch=False)
+
+
 @kiln.jit(do_not_specialize=["step", "rows", "columns"])
 def coordinates(out, step, rows, columns):
     at = tl.program_id(0) * 128 + tl.arange(0, 128)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from .. import _kiln, knobs
 from ..backends.compiler import GPUTarget
-from ..backends.nvidia.compiler import EJECT, KEEP_IR, KEEP_REPORT, CUDABackend
+from ..backends.nvidia.compiler import EJECT, KEEP_IR, KEEP_REPORT, CUDABackend, CUDAOptions
 from ..runtime.driver import driver
 from ..runtime.errors import PTXASError
 from .errors import CompilationError
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
     from os import PathLike
     from typing import Any
-
-    from ..backends.nvidia.compiler import CUDAOptions
 
 __all__ = ["ASTSource", "CompiledKernel", "GPUTarget", "LazyDict", "compile", "make_backend"]
 
@@ -215,15 +213,18 @@ class CompiledKernel:
     ) -> None:
         from ._metadata import KernelMetadata
 
-        shown = _kiln.unchecked(image) if is_exported else image
-        facts = _kiln.describe(shown)
+        shown, facts = image, _kiln.describe(image)
+        if is_exported and facts["has_fallback"]:
+            unchecked = CUDAOptions(**vars(options) | {"checked_launch": False})
+            shown = _translate(src, target, unchecked)
+            facts = _kiln.describe(shown)
         self.src = src
         self.name = facts["name"]
         self.image = image
         self.remarks = facts.pop("remarks")
         self.uses = facts.pop("uses")  # (is read, is written) for each run-time argument
         self.asm = Stages(src, shown, facts.pop("code"), target, options)
-        del facts["ir"]
+        del facts["ir"], facts["has_fallback"]
         facts |= vars(options) | {"target": target}
         if not options.checked_launch or is_exported:  # other launchers size the block by this
             facts["num_warps"] = facts["threads"] // target.warp_size

@@ -1,10 +1,13 @@
 // signs.c: `index % n` is contiguous only where the index is not negative. That seldom follows from
 // the kernel, since products may wrap, but the launcher can tell from the arguments and the grid.
+// A kernel that others launch asserts it instead, where that makes an access wider.
 #include "analysis/access.h"
 #include "plan/layouts/costs.h"
 #include "plan/premises.h"
 #include "plan/slice.h"
 #include "plan/steps.h"
+
+typedef LIST(Node *) Nodes;
 
 static bool divides_tile(const Node *node) {
   return (node->op == OP_DIV || node->op == OP_REM) && is_tile(result(node, 0));
@@ -26,16 +29,28 @@ static Slice improved_addresses(Kernel *kernel, const Facts *before) {
   return addresses;
 }
 
-// Any division is cheaper without a sign. But a premise that fails costs the launch all the others,
-// so for that alone it must be all but certain.
+// Is it negative only if an argument or a divisor is, or if something wraps?
 static bool only_grows(Kernel *kernel, const Value *value) {
-  Slice slice = slice_from(kernel->ctx, kernel->body->first);
-  add_value_to_slice(&slice, value);
-  for (int i = 0; i < slice.nodes.count; i++) {
-    const Node *node = slice.nodes.items[i];
+  LIST(const Value *) pending = {0};
+  Map seen = {0};
+  PUSH(kernel->ctx, pending, value);
+  for (int i = 0; i < pending.count; i++) {
+    value = pending.items[i];
+    void **mark = map_slot(kernel->ctx, &seen, &value->id, sizeof value->id);
+    if (*mark) continue;
+    *mark = kernel;
+    const Node *node = value->node;
+    if (!node) {
+      if (!advance_per_trip(value)) continue; // a parameter
+      PUSH(kernel->ctx, pending, first_state(value));
+      PUSH(kernel->ctx, pending, advance_per_trip(value));
+      continue;
+    }
     int64_t number = node->op == OP_RANGE ? node->attributes.number : 0;
-    if (node->op == OP_CONST) constant_integer(result(node, 0), &number);
+    if (node->op == OP_CONST) constant_integer(value, &number);
     if (node->op == OP_SUB || node->op == OP_SELECT || number < 0) return false;
+    int count = node->op == OP_DIV || node->op == OP_REM ? 1 : node->operands.count;
+    for (int k = 0; k < count; k++) PUSH(kernel->ctx, pending, operand(node, k));
   }
   return true;
 }
@@ -58,7 +73,7 @@ static Value *as_word(Builder *b, Value *x) {
 static void narrow_divisions(Kernel *kernel) {
   enum { MOST_TERMS = MAX_FORMULA_TERMS / 2 };
   Premises premises = {.kernel = kernel};
-  LIST(Node *) narrowed = {0};
+  Nodes narrowed = {0};
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if ((node->op != OP_DIV && node->op != OP_REM) ||
         result(node, 0)->type->element != SCALAR_I64 || made_by(operand(node, 1), OP_CONST))
@@ -85,15 +100,59 @@ static void narrow_divisions(Kernel *kernel) {
   apply_replacements(kernel->body);
 }
 
+// Any division is cheaper without a sign. But a premise that fails costs the launch all the others,
+// so for that alone it must be all but certain.
+static bool leave_to_launcher(Premises *premises, const Node *division, bool improves) {
+  Kernel *kernel = premises->kernel;
+  if (!improves && !only_grows(kernel, operand(division, 0))) return false;
+  int terms = kernel->record.premises.count;
+  assume_at_least(premises, operand(division, 0), 0);
+  if (!premises_are_full(premises)) return true;
+  retract_premises(premises, terms);
+  return false;
+}
+
+// An assertion would make every trip wait for its products.
+static bool is_beside_products(const Node *node) {
+  const Node *loop = node->parent->owner;
+  while (loop && loop->op != OP_FOR) loop = loop->parent->owner;
+  for (node = loop ? region(loop, 0)->first : NULL; node; node = node->next)
+    if (node->op == OP_DOT) return true;
+  return false;
+}
+
+static void assert_signs(Kernel *kernel, const Nodes *divisions) {
+  const Facts *facts = find_facts(kernel);
+  EACH_ITEM (division, *divisions) {
+    Value *x = operand(*division, 0);
+    if (!((*division)->attributes.flags & FLAG_NOT_NEGATIVE) || facts[x->id].range.low >= 0)
+      continue;
+    Builder b = builder_before(kernel, *division);
+    Value *holds = build_binary(&b, OP_LE, build_number(&b, x->type, 0), x);
+    build_node(&b, OP_ASSERT, OPERANDS(holds))->attributes =
+        (Attributes){.text = "the index is negative", .flags = FLAG_PLANNED};
+    add_remark(
+        kernel, (*division)->at,
+        "moves wider pieces, and traps if this index is negative; a checked launch does not");
+  }
+}
+
+static bool may_check(Premises *premises, const Node *division) {
+  Kernel *kernel = premises->kernel;
+  if (launch_knowledge(premises, operand(division, 0)) == KNOWN_NOT) return false;
+  return kernel->options.may_assume ||
+         (only_grows(kernel, operand(division, 0)) && !is_beside_products(division));
+}
+
 void assume_signs(Kernel *kernel) {
   if (kernel->options.may_guess) narrow_divisions(kernel);
   mark_proven_signs(kernel);
-  if (!kernel->options.may_assume) return;
+  if (!kernel->options.may_assume && !kernel->options.may_assert) return;
   Premises premises = {.kernel = kernel};
   const Facts *before = NULL;
-  LIST(Node *) divisions = {0};
+  Nodes divisions = {0};
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
-    if (!divides_tile(node) || launch_knowledge(&premises, operand(node, 0)) == KNOWN_NOT) continue;
+    if (!divides_tile(node) || !may_check(&premises, node)) continue;
     if (!before) before = find_facts(kernel);
     Interval dividend = before[operand(node, 0)->id].range;
     if (dividend.low >= 0 || dividend.low > type_interval(operand(node, 0)->type).low / 2) continue;
@@ -102,16 +161,11 @@ void assume_signs(Kernel *kernel) {
   }
   if (!divisions.count) return;
   Slice addresses = improved_addresses(kernel, before);
-  for (int i = 0; i < divisions.count; i++) {
-    Node *division = divisions.items[i];
-    int terms = kernel->record.premises.count;
-    bool is_assumed = slice_has(&addresses, division) || only_grows(kernel, operand(division, 0));
-    if (is_assumed) assume_at_least(&premises, operand(division, 0), 0);
-    if (premises_are_full(&premises)) {
-      retract_premises(&premises, terms);
-      is_assumed = false;
-    }
-    if (!is_assumed) division->attributes.flags &= ~(unsigned)FLAG_NOT_NEGATIVE;
+  EACH_ITEM (division, divisions) {
+    bool improves = slice_has(&addresses, *division);
+    if (kernel->options.may_assume ? !leave_to_launcher(&premises, *division, improves) : !improves)
+      (*division)->attributes.flags &= ~(unsigned)FLAG_NOT_NEGATIVE;
   }
+  if (kernel->options.may_assert) assert_signs(kernel, &divisions);
   mark_proven_signs(kernel); // of the quotients that are divided again
 }

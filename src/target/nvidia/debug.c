@@ -136,6 +136,10 @@ void ptx_lower_assert(Lowering *l, const Node *node) {
   Thread *t = l->thread;
   Term *fails = assertion_fails(l, operand(node, 0));
   if (term_equals(fails, 0)) return;
+  if (node->attributes.flags & FLAG_PLANNED) { // any call makes ptxas serialise every wgmma
+    ptx_effect(l, fails, "trap", 0, NULL);
+    return;
+  }
   PtxModule *module = ptx_module(l);
   if (!module->declares_assert)
     text_put(&module->declarations,
