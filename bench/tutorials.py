@@ -72,10 +72,11 @@ class Timer:
         outer, self.compiles_only = self.compiles_only, True
         call()
         self.compiles_only = False
+        call()  # loads the code
         times = []
-        while len(times) < rounds and not (len(times) > 3 and sum(times) > 8):
+        while len(times) < rounds and not (len(times) > 2 and sum(times) > 8):
             times.append(self.once(call, gradients))
-            time.sleep(REST * times[-1] / 1000)
+            time.sleep(REST * min(times) / 1000)
         self.compiles_only = outer
         return min(times)
 

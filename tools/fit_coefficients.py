@@ -105,12 +105,12 @@ def odd_series(function, limit):
     )
 
 
-def two_over_pi_words(largest_exponent):
+def two_over_pi_words(largest_exponent, width):
     """A word of zeros, then the bits of 2/π as far as the largest float needs them."""
-    count = (largest_exponent + 10) // 64 + 4
-    with mp.workprec(64 * count + 64):
-        bits = int(mp.ldexp(2 / mp.pi, 64 * (count - 1)))
-    return tuple((bits >> 64 * i) % 2**64 for i in reversed(range(count)))
+    count = (largest_exponent + 10) // width + 4
+    with mp.workprec(width * count + 64):
+        bits = int(mp.ldexp(2 / mp.pi, width * (count - 1)))
+    return tuple((bits >> width * i) % 2**width for i in reversed(range(count)))
 
 
 def elementary():
@@ -126,7 +126,7 @@ def elementary():
     yield "TWO_OVER_PI", constant(2 / mp.pi)
     yield "INVERSE_ROOT_PI", constant(1 / mp.sqrt(mp.pi))
     yield "LOG_ROOT_TWO_PI", constant(mp.log(2 * mp.pi) / 2)
-    yield "TWO_OVER_PI_WORDS", (two_over_pi_words(127), two_over_pi_words(1023))
+    yield "TWO_OVER_PI_WORDS", (two_over_pi_words(127, 32), two_over_pi_words(1023, 64))
     yield "EXP", fit(lambda r: (mp.expm1(r) - r) / r**2, -0.3467, 0.3467, lambda r, _: r, 3)
     yield "TANH", (fit_one(24, *odd_series(mp.tanh, 0.75)), ())
     yield "LOG", fit(lambda f: (mp.log1p(f) - f) / f**2, -0.293, 0.4141, lambda f, _: f, 3)

@@ -69,6 +69,24 @@ static Value *fold_remainder(Builder *b, Value *x, const Value *multiple) {
   return NULL;
 }
 
+// The value as 32 bits, if it is a constant that fits or was widened from them.
+static Value *as_narrow(Builder *b, Value *x) {
+  const Type *narrow = with_element(b->kernel, x->type, SCALAR_I32);
+  int64_t number;
+  if (constant_integer(x, &number))
+    return number == (int32_t)number ? build_number(b, narrow, number) : NULL;
+  return made_by(x, OP_CAST) && operand(x->node, 0)->type == narrow ? operand(x->node, 0) : NULL;
+}
+
+static Value *fold_comparison(Builder *b, const Node *node) {
+  Value *x = operand(node, 0), *y = operand(node, 1);
+  if (x->type->element != SCALAR_I64 || x->type->pointer_depth ||
+      !(made_by(x, OP_CAST) || made_by(y, OP_CAST)))
+    return NULL;
+  x = as_narrow(b, x), y = as_narrow(b, y);
+  return x && y ? build_binary(b, node->op, x, y) : NULL;
+}
+
 static Value *fold_binary(Builder *b, const Node *node) {
   Value *x = operand(node, 0), *y = operand(node, 1);
   int64_t left, right;
@@ -78,14 +96,25 @@ static Value *fold_binary(Builder *b, const Node *node) {
     return build_bits(b, result(node, 0)->type, bits);
   if (node->op == OP_REM && constant_integer(y, &right) && right == 1)
     return build_bits(b, x->type, 0);
+  if (node->op == OP_LT || node->op == OP_LE || node->op == OP_EQ || node->op == OP_NE)
+    return fold_comparison(b, node);
   Value *simpler = fold_identity(node->op, x, y);
   if (!simpler && node->op == OP_SUB) return fold_remainder(b, x, y);
   return !simpler && has_trait(node, COMMUTES) ? fold_identity(node->op, y, x) : simpler;
 }
 
+// Does it widen a float of 16 bits or more, which loses nothing?
+static bool widens_float(const Value *x) {
+  if (!made_by(x, OP_CAST) || x->node->attributes.flags || !is_float(x->type)) return false;
+  const Type *from = operand(x->node, 0)->type;
+  return is_float(from) && element_bits(from) >= 16 && element_bits(from) < element_bits(x->type);
+}
+
 static Value *fold_cast(Builder *b, const Node *node) {
   const Value *x = operand(node, 0);
   const Type *type = result(node, 0)->type;
+  if (widens_float(x) && operand(x->node, 0)->type == type && !node->attributes.flags)
+    return operand(x->node, 0);
   int64_t integer;
   double value;
   if (constant_integer(x, &integer)) {

@@ -1,4 +1,5 @@
 // control.c: branches and loops. Every loop is tested at its end, behind a guard.
+#include "ir/build.h"
 #include "lower/ops.h"
 
 typedef LIST(Term *) Terms;
@@ -125,17 +126,21 @@ static bool is_tiny(const Block *body) {
   return true;
 }
 
-// A step may carry the index past the end of its type. So the index is compared before the step,
-// with a bound that is one step short, and that stops at the other end of the type.
+// The loop's bound less a distance, or the other end of the type if that is nearer.
+static Term *step_back(Thread *t, const Count *c, Term *distance) {
+  uint64_t lowest = c->mode.scalar == SCALAR_I32 ? UINT64_C(1) << (c->stop->bits - 1) : 0;
+  Term *nearest = term_with(t, T_ADD, distance, (int64_t)(lowest - c->descends));
+  Term *stop = term_apply(t, c->descends ? T_MIN : T_MAX, c->mode, c->stop, nearest, NULL);
+  return term_unsigned(t, T_SUB, stop, distance);
+}
+
+// A step may carry the index past the end of its type. So the index is compared before the step.
 static Term *has_next(Thread *t, const Count *c, Term *index) {
   bool counts_up = !c->descends && term_equals(c->step, 1);
   if (counts_up && is_tiny(t->block)) // ptxas unrolls only a loop of this form
     return comes_before(t, c, term_with(t, T_ADD, index, 1), c->stop);
   if (counts_up) return comes_before(t, c, index, term_with(t, T_ADD, c->stop, -1));
-  uint64_t lowest = c->mode.scalar == SCALAR_I32 ? UINT64_C(1) << (index->bits - 1) : 0;
-  Term *nearest = term_with(t, T_ADD, c->step, (int64_t)(lowest - c->descends));
-  Term *stop = term_apply(t, c->descends ? T_MIN : T_MAX, c->mode, c->stop, nearest, NULL);
-  return comes_before(t, c, index, term_unsigned(t, T_SUB, stop, c->step));
+  return comes_before(t, c, index, step_back(t, c, c->step));
 }
 
 static void bound_index(const Count *c, Term *index) {
@@ -219,9 +224,52 @@ static void align_carried(Lowering *l, const Region *body) {
   }
 }
 
-void lower_for(Lowering *l, const Node *node) {
-  Thread *t = l->thread;
+// Lowers the body once. The state is the index and then what is carried, before and after.
+static Terms run_trip(Lowering *l, const Node *node, const Count *count, Term **state) {
   const Region *body = region(node, 0);
+  Value *index = argument(body, 0);
+  define_term(l, index, term_resize(l->thread, state[0], term_bits(index->type), false));
+  unflatten_carried(l, node, state + 1, body->arguments.items + 1);
+  align_carried(l, body);
+  lower_region(l, body);
+  return next_terms(l, node, term_add(l->thread, state[0], count->step), state);
+}
+
+static void run_single_trips(Lowering *l, const Node *node, const Count *count, Term *enter,
+                             Terms *state) {
+  Instr *loop = begin_loop(l->thread, enter, state->count, state->items);
+  Term **carried = loop->blocks[0]->carried;
+  bound_index(count, carried[0]);
+  Terms next = run_trip(l, node, count, carried);
+  state->items = close_loop(l, loop, has_next(l->thread, count, carried[0]), &next);
+}
+
+// Runs as many whole groups of trips as there are. Returns whether a trip is left, which the index
+// cannot tell, as it may have wrapped.
+static Term *run_groups(Lowering *l, const Node *node, const Count *count, int copies, Term *enter,
+                        Terms *state) {
+  Thread *t = l->thread;
+  Count groups = *count;
+  groups.stop = step_back(t, count, term_with(t, T_MUL, count->step, copies - 1));
+  groups.step = term_with(t, T_MUL, count->step, copies);
+  PUSH(l->ctx, *state, enter);
+  Instr *loop =
+      begin_loop(t, comes_before(t, count, count->start, groups.stop), state->count, state->items);
+  Term **carried = loop->blocks[0]->carried, *last = NULL;
+  bound_index(&groups, carried[0]);
+  Terms next = {.items = carried};
+  for (int i = 0; i < copies; i++) {
+    last = next.items[0];
+    next = run_trip(l, node, count, next.items);
+  }
+  PUSH(l->ctx, next, has_next(t, count, last));
+  state->items = close_loop(l, loop, has_next(t, &groups, carried[0]), &next);
+  return state->items[--state->count];
+}
+
+void lower_for(Lowering *l, const Node *node) {
+  enum { LONGEST_STEP = 1 << 15 }; // so that no multiple of it wraps
+  Thread *t = l->thread;
   Count count = count_of(l, node);
   Term *enter = comes_before(t, &count, count.start, count.stop);
   if (term_equals(enter, 0)) {
@@ -229,16 +277,15 @@ void lower_for(Lowering *l, const Node *node) {
       l->terms[result(node, i)->id] = terms_of(l, operand(node, 3 + i));
     return;
   }
-  Terms initial = initial_terms(l, node, count.start);
-  Instr *loop = begin_loop(t, enter, initial.count, initial.items);
-  Term **carried = loop->blocks[0]->carried, *index = carried[0];
-  bound_index(&count, index);
-  define_term(l, argument(body, 0),
-              term_resize(t, index, term_bits(argument(body, 0)->type), false));
-  unflatten_carried(l, node, carried + 1, body->arguments.items + 1);
-  align_carried(l, body);
-  lower_region(l, body);
-  Term *again = has_next(t, &count, index);
-  Terms next = next_terms(l, node, term_add(t, index, count.step), carried);
-  unflatten_carried(l, node, close_loop(l, loop, again, &next) + 1, node->results.items);
+  Terms state = initial_terms(l, node, count.start);
+  bool may_group = is_constant(count.step) && count.step->possible <= LONGEST_STEP;
+  int copies = may_group ? trips_side_by_side(node) : 1, trips = most_trips(node);
+  if (copies > 1 && trips <= copies && trips < MANY_TRIPS) {
+    for (int i = 0; i < trips; i++) state = run_trip(l, node, &count, state.items);
+  } else {
+    if (copies > 1) enter = run_groups(l, node, &count, copies, enter, &state);
+    if (copies == 1 || trips == MANY_TRIPS || trips % copies)
+      run_single_trips(l, node, &count, enter, &state);
+  }
+  unflatten_carried(l, node, state.items + 1, node->results.items);
 }

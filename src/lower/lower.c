@@ -73,5 +73,6 @@ Thread *lower_kernel(Kernel *kernel, const Target *target, void *target_state) {
   target->body(&l);
   prune_thread(l.thread);
   merge_products(l.thread);
+  order_long_runs(l.thread);
   return l.thread;
 }

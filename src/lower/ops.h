@@ -35,6 +35,7 @@ Term *offset_bytes(Lowering *l, const Node *offset, Term *elements);
 Term *half_pair_difference(Lowering *l, Mode mode, Term *x, Term *y);
 // Two integers as such a word, or NULL unless they are known to be small.
 Term *small_integers_to_halves(Lowering *l, Term *const x[2], Scalar from, Scalar to);
+int trips_side_by_side(const Node *loop);
 // Is it a scalar, or a tile that has one value everywhere?
 bool is_uniform(const Value *x);
 Term *decode_fp8(Thread *t, Term *x, Scalar format); // to fp32

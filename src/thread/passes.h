@@ -10,6 +10,9 @@ void prune_thread(Thread *t);
 // Gives the low and the high half of a product one multiplication.
 void merge_products(Thread *t);
 
+// Computes a long stretch of arithmetic result by result, so that few terms live at once.
+void order_long_runs(Thread *t);
+
 // For a target without phis. Gives each computed term, by id, the id of the term that names its
 // register. Terms that flow into each other share one wherever their lives allow, so that the
 // copies at a tie, a loop's entry or a block's end are mostly of a register to itself. Those that

@@ -41,10 +41,12 @@ typedef struct {
   LIST(Proposal) heap;
   int proposals;
   Map demanded, shape_uses;
-  Slice addresses; // of all accesses
+  Slice addresses, masks; // of all accesses
+  int *depth;             // by value: the longest chain of arithmetic that ends in a free tile
   Footprint footprint;
   // By a tile's number of index bits, and by bit: the reductions that combine that bit alone.
   int exchanges[MAX_INDEX_BITS + 1][MAX_INDEX_BITS];
+  const Layout *network[MAX_INDEX_BITS + 1]; // the first that was chosen to suit them
 } Chooser;
 
 static int loop_depth(const Region *where) {
@@ -127,6 +129,7 @@ static void settle(Chooser *c, const Node *node, const Layout *wish) {
 typedef struct {
   uint32_t combined; // by a reduction or scan
   uint32_t split;
+  LIST(const Node *) accesses; // that no fixed layout reaches
 } ShapeUses;
 
 static ShapeUses *uses_of(Chooser *c, const Shape *shape) {
@@ -168,10 +171,16 @@ static Layout favour_splits(Layout layout, uint32_t split) {
 }
 
 // In a network of exchanges, such as a sort, they cost more than the accesses. So the bits that are
-// exchanged most go to registers, and the least to warps.
-static void favour_exchanges(const Chooser *c, Layout *layout) {
+// exchanged most go to registers, and the least to warps. All tiles of that size then share it,
+// since no flood passes from a sort's keys to the indices that travel with them.
+static void favour_exchanges(Chooser *c, Layout *layout) {
   enum { MANY_EXCHANGES = 3, MAX_BASES = LEVEL_BLOCK * MAX_INDEX_BITS };
   const int *exchanges = c->exchanges[index_bits(&layout->dims)];
+  const Layout **network = &c->network[index_bits(&layout->dims)];
+  if (*network && (*network)->level[LEVEL_WARP].count == layout->level[LEVEL_WARP].count) {
+    *layout = layout_reshape(*network, &layout->dims);
+    return;
+  }
   uint32_t sorted[MAX_BASES];
   int counts[MAX_BASES], count = 0;
   for (const Bases *bases = layout->level; bases < layout->level + LEVEL_BLOCK; bases++)
@@ -184,6 +193,7 @@ static void favour_exchanges(const Chooser *c, Layout *layout) {
   if (!count || counts[0] < MANY_EXCHANGES) return;
   for (Bases *bases = layout->level + LEVEL_WARP; count; bases--)
     for (int i = bases->count; i > 0 && count; i--) bases->basis[i - 1] = sorted[--count];
+  *network = intern_layout(c->kernel, layout);
 }
 
 static const Layout *own_wish(Chooser *c, const Node *node, const Value *tile) {
@@ -209,22 +219,24 @@ static bool is_open(const Chooser *c, const Node *node) {
          !(node->results.count && c->choice.is_free[result(node, 0)->id]);
 }
 
+typedef struct {
+  const Layout *layout;
+  int cost;
+} Offer;
+
 // The offered layout, the access's own, or one that coalesces too but leaves each warp its
 // elements.
-static const Layout *cheapest_for_access(Chooser *c, const Node *node, const Layout *offered) {
+static Offer cheapest_for_access(Chooser *c, const Node *node, const Layout *offered) {
   uint32_t within_warps = ~UINT32_C(0);
   for (int i = 0; i < offered->level[LEVEL_WARP].count; i++)
     within_warps &= ~offered->level[LEVEL_WARP].basis[i];
   Layout local = coalesced_layout(c->kernel, node, c->facts, within_warps);
   const Layout *others[] = {own_wish(c, node, operand(node, 0)), intern_layout(c->kernel, &local)};
-  const Layout *best = offered;
-  int least = access_cost(node, c->facts, offered);
+  Offer best = {offered, access_cost(node, c->facts, offered)};
   for (int i = 0; i < COUNT_OF(others); i++) {
     int cost = access_cost(node, c->facts, others[i]) +
                conversion_cost(offered, others[i], accessed_bytes(node));
-    if (cost >= least) continue;
-    best = others[i];
-    least = cost;
+    if (cost < best.cost) best = (Offer){others[i], cost};
   }
   return best;
 }
@@ -232,7 +244,7 @@ static const Layout *cheapest_for_access(Chooser *c, const Node *node, const Lay
 static void offer(Chooser *c, const Node *node, const Layout *offered) {
   if (!offered) return;
   bool may_differ = is_tile_access(node) && !c->kernel->is_gluon;
-  settle(c, node, may_differ ? cheapest_for_access(c, node, offered) : offered);
+  settle(c, node, may_differ ? cheapest_for_access(c, node, offered).layout : offered);
 }
 
 static void consider(Chooser *c, const Proposal *p) {
@@ -277,9 +289,21 @@ static bool gives_free_tile(const Chooser *c, const Node *node) {
   return true;
 }
 
+// A long formula, such as that of random numbers, costs more to evaluate twice than to convert.
+static bool is_too_long(Chooser *c, const Node *node) {
+  enum { LONGEST_CHAIN = 16 };
+  int *depth = &c->depth[result(node, 0)->id];
+  for (int i = 0; i < node->operands.count && node->op != OP_BROADCAST; i++)
+    if (is_tile(operand(node, i))) *depth = max_int(*depth, c->depth[operand(node, i)->id]);
+  *depth += has_trait(node, ELEMENTWISE);
+  return *depth > LONGEST_CHAIN && !c->kernel->is_gluon && !slice_has(&c->addresses, node) &&
+         !slice_has(&c->masks, node);
+}
+
 static void survey(Chooser *c, Node *node) {
   Context *ctx = c->kernel->ctx;
-  if (gives_free_tile(c, node)) c->choice.is_free[result(node, 0)->id] = true;
+  if (gives_free_tile(c, node) && !is_too_long(c, node))
+    c->choice.is_free[result(node, 0)->id] = true;
   for (int i = 0; i < node->operands.count; i++) {
     if (!is_tile(operand(node, i))) continue;
     PUSH(ctx, c->edges[operand(node, i)->id].uses, (Use){node, i});
@@ -344,6 +368,43 @@ static int compare_seeds(const void *left, const void *right) {
   return a->rank != b->rank ? (a->rank > b->rank ? -1 : 1) : a->node->id - b->node->id;
 }
 
+// What the accesses to tiles of one shape would cost together if this layout reached them all.
+static int64_t price_of(Chooser *c, const ShapeUses *uses, const Layout *layout) {
+  int64_t price = 0;
+  EACH_ITEM (access, uses->accesses)
+    price += (int64_t)cheapest_for_access(c, *access, layout).cost
+             << 3 * loop_depth((*access)->parent);
+  return price;
+}
+
+// Many loads that agree should not each be converted for one store that differs. So the first
+// access of a shape gives way to a load whose layout is clearly cheaper for all.
+static const Node *best_seed(Chooser *c, const Node *first) {
+  enum { MOST_TRIED = 4 };
+  ShapeUses *uses = uses_of(c, &principal_tile(first)->type->shape);
+  if (!is_tile_access(first) || uses->accesses.count < 2 || c->kernel->is_gluon) return first;
+  const Layout *tried[MOST_TRIED] = {own_wish(c, first, principal_tile(first))};
+  const Node *best = first;
+  int64_t least = price_of(c, uses, tried[0]) * 7 / 8;
+  for (int i = 0, count = 1; i < uses->accesses.count && count < MOST_TRIED; i++) {
+    const Node *other = uses->accesses.items[i];
+    if (other->op != OP_LOAD) continue;
+    tried[count] = own_wish(c, other, principal_tile(other));
+    int same = 0;
+    while (tried[same] != tried[count]) same++;
+    if (same < count || !is_open(c, other)) continue;
+    int64_t price = price_of(c, uses, tried[count++]);
+    if (price < least) best = other, least = price;
+  }
+  uses->accesses.count = 0;
+  return best;
+}
+
+static void sow(Chooser *c, const Node *node) {
+  if (is_open(c, node)) settle(c, node, own_wish(c, node, principal_tile(node)));
+  flood(c);
+}
+
 Choice choose_layouts(Kernel *kernel) {
   Context *ctx = kernel->ctx;
   Region *body = kernel->body;
@@ -352,11 +413,14 @@ Choice choose_layouts(Kernel *kernel) {
                .choice = {NEW_ARRAY(ctx, bool, kernel->value_count),
                           NEW_ARRAY(ctx, const Layout *, kernel->value_count),
                           NEW_ARRAY(ctx, const Layout *, kernel->node_count)},
+               .depth = NEW_ARRAY(ctx, int, kernel->value_count),
                .edges = NEW_ARRAY(ctx, Edges, kernel->value_count)};
-  c.addresses = slice_from(ctx, body->first);
+  c.addresses = c.masks = slice_from(ctx, body->first);
   for (const Node *node = body->first; node; node = next_nested(node, body)) {
     if (node->parent == body) add_to_footprint(ctx, &c.footprint, node);
-    if (is_tile_access(node)) add_value_to_slice(&c.addresses, operand(node, 0));
+    if (!is_tile_access(node)) continue;
+    add_value_to_slice(&c.addresses, operand(node, 0));
+    add_value_to_slice(&c.masks, operand(node, 1));
   }
   for (Node *node = body->first; node; node = next_nested(node, body)) survey(&c, node);
 
@@ -371,10 +435,12 @@ Choice choose_layouts(Kernel *kernel) {
   flood(&c);
 
   if (seeds.count) qsort(seeds.items, (size_t)seeds.count, sizeof(Seed), compare_seeds);
-  for (int i = 0; i < seeds.count; i++) {
-    const Node *node = seeds.items[i].node;
-    if (is_open(&c, node)) settle(&c, node, own_wish(&c, node, principal_tile(node)));
-    flood(&c);
+  EACH_ITEM (seed, seeds)
+    if (is_tile_access(seed->node) && is_open(&c, seed->node) && seed->node->op != OP_COPY_ASYNC)
+      PUSH(ctx, uses_of(&c, &principal_tile(seed->node)->type->shape)->accesses, seed->node);
+  EACH_ITEM (seed, seeds) {
+    if (is_open(&c, seed->node)) sow(&c, best_seed(&c, seed->node));
+    sow(&c, seed->node);
   }
   for (const Node *node = body->first; node; node = next_nested(node, body))
     each_defined_tile(&c, node, assign_leftover);

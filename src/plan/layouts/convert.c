@@ -1,4 +1,5 @@
 // convert.c: writes the chosen layouts into the kernel, and gives each use the one that it needs.
+#include "analysis/access.h"
 #include "plan/layouts/choice.h"
 #include "plan/layouts/costs.h"
 #include "plan/layouts/relations.h"
@@ -9,6 +10,7 @@ typedef struct {
   Choice choice;
   bool *was_open; // by value
   Map made;       // (tile, layout) to the latest copy
+  Map usual;      // a shape to the layout of its first access
 } Converter;
 
 // Just before the use, or before the outermost loop round it that the tile comes from outside of.
@@ -75,6 +77,8 @@ static const Layout *needed_layout(const Converter *c, const Node *node, int i) 
   const Layout *own = c->choice.of_node[node->id];
   const Layout *needed = own ? layout_of_operand(c->kernel, node, i, own) : NULL;
   if (needed || tile->type->layout) return needed ? needed : tile->type->layout;
+  const Layout *usual = map_get(&c->usual, &tile->type->shape, sizeof(Shape));
+  if (usual && node->op == OP_ASSERT) return usual; // whose indices the kernel computes anyway
   Layout any = row_major_layout(c->kernel, node->parent, tile->type, 0);
   return intern_layout(c->kernel, &any);
 }
@@ -115,6 +119,10 @@ void assign_layouts(Kernel *kernel) {
                  .was_open = NEW_ARRAY(kernel->ctx, bool, kernel->value_count)};
   for (const Node *node = body->first; node; node = next_nested(node, body)) {
     set_layouts(&c, &node->results);
+    if (is_tile_access(node) && !kernel->is_gluon) {
+      void **usual = map_slot(kernel->ctx, &c.usual, &operand(node, 0)->type->shape, sizeof(Shape));
+      if (!*usual) *usual = (void *)c.choice.of_node[node->id];
+    }
     for (int i = 0; i < node->regions.count; i++) set_layouts(&c, &region(node, i)->arguments);
   }
   for (Node *node = body->first; node; node = next_nested(node, body))

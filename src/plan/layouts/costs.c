@@ -6,7 +6,9 @@
 #include "base/bits.h"
 
 enum { SECTOR_BYTES = 32, LINE_BYTES = 128, VECTOR_BYTES = 16, BARRIER_COST = 40 };
-enum { UPDATE_COST = 2 }; // no cache merges the atomics that meet one sector
+enum { UPDATE_COST = 2 };  // no cache merges the atomics that meet one sector
+enum { PARTIAL_COST = 2 }; // of a write to part of a sector
+enum { LANDING_COST = 1 }; // a load holds its registers while it is under way
 
 // The index bits by ascending distance; equal ones keep their order.
 static Bases sorted_bits(const int64_t *distance, int count) {
@@ -119,18 +121,29 @@ Layout row_major_layout(const Kernel *kernel, const Region *where, const Type *t
                        undivided);
 }
 
+// How many times as many units of memory a level reaches as one of its members does.
+static int units_reached(const Facts *pointer, const Bases *level, int unit_bytes) {
+  int units = 1;
+  for (int i = 0; i < level->count; i++)
+    if (level->basis[i] && llabs(pointer->step[log2_floor(level->basis[i])]) >= unit_bytes)
+      units *= 2;
+  return units;
+}
+
+// Each instruction pays for its lines. A sector that is read again comes from the cache, but each
+// write travels on, and costs more if it fills only a part of its sector.
 int access_cost(const Node *access, const Facts *facts, const Layout *layout) {
   const Facts *pointer = &facts[operand(access, 0)->id];
-  const Bases *lanes = &layout->level[LEVEL_LANE];
-  int sectors = 1, lines = 1;
-  for (int i = 0; i < lanes->count; i++) {
-    int64_t step = lanes->basis[i] ? llabs(pointer->step[log2_floor(lanes->basis[i])]) : 0;
-    if (step >= SECTOR_BYTES) sectors *= 2;
-    if (step >= LINE_BYTES) lines *= 2;
-  }
-  int vector = whole_vector_bits(access, facts, &layout->level[LEVEL_REGISTER]);
-  int updates = access->op == OP_ATOMIC ? UPDATE_COST * sectors : 0;
-  return (register_count(layout) >> vector) * (1 + lines + sectors / 2 + updates);
+  const Bases *lanes = &layout->level[LEVEL_LANE], *registers = &layout->level[LEVEL_REGISTER];
+  int sectors = units_reached(pointer, lanes, SECTOR_BYTES);
+  int count = register_count(layout) >> whole_vector_bits(access, facts, registers);
+  int cost = count * (1 + units_reached(pointer, lanes, LINE_BYTES));
+  int distinct = sectors * units_reached(pointer, registers, SECTOR_BYTES);
+  if (access->op == OP_LOAD)
+    return cost + count * LANDING_COST + min_int(distinct, count * sectors) / 2;
+  if (access->op == OP_ATOMIC) return cost + count * (sectors / 2 + UPDATE_COST * sectors);
+  int bytes = register_count(layout) / count * accessed_bytes(access) << span_of(lanes).rank;
+  return cost + count * (bytes < sectors * SECTOR_BYTES ? PARTIAL_COST * sectors : sectors / 2);
 }
 
 int conversion_cost(const Layout *from, const Layout *to, int element_bytes) {

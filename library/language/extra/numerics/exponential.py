@@ -26,6 +26,7 @@ from .support import (
 
 # Beyond these, e^x is zero or infinite.
 LIMIT = tl.constexpr((110.0, 760.0))
+OVERFLOW = tl.constexpr((88.8, 709.8))
 
 
 @kiln.jit
@@ -111,8 +112,10 @@ def split_expm1(x):
 @kiln.jit
 def expm1(x):
     x = real(x)
-    mantissa, k = split_expm1(clamp(x, -40.0, entry(LIMIT, x.dtype)))
-    return tl.where(x == 0, x, scale(mantissa[0], k))
+    k, r, tail = reduced_exp(clamp(x, -40.0, entry(OVERFLOW, x.dtype)), constant(x, 0.0))
+    half = power_of_two(x, k - 1)  # since 2^k may be too large where the result is not
+    value = fma(half, tail, fma(half, r, add(half, -0.5)))
+    return tl.where(tl.abs(x) < 2.0**-60, x, add(value, value))
 
 
 @kiln.jit

@@ -12,6 +12,7 @@ from .support import (
     add,
     constant,
     decompose,
+    decompose_normal,
     div,
     entry,
     flip_sign,
@@ -30,9 +31,9 @@ ROOT_HALF = tl.constexpr(0.70703125)  # near enough to centre the mantissa on 1
 
 
 @kiln.jit
-def reduced_log(x):
+def reduced_log(x, split: tl.constexpr = decompose):
     """e, f and t such that log x = e log 2 + f + t, where e and f are exact and t is small."""
-    mantissa, exponent = decompose(x, ROOT_HALF)
+    mantissa, exponent = split(x, ROOT_HALF)
     f = add(mantissa, -1.0)
     return exponent.to(x.dtype), f, mul(mul(polynomial(f, LOG), f), f)
 
@@ -87,10 +88,10 @@ def log10(x):
 @kiln.jit
 def log1p(x):
     x = real(x)
-    high, low = wide.exact_sum(constant(x, 1.0), x)
-    exponent, f, tail = reduced_log(high)
+    high, low = wide.ordered_sum(constant(x, 1.0), x)  # inexact only where `low` is negligible
+    exponent, f, tail = reduced_log(high, decompose_normal)
     value = assemble_log(exponent, f, fma(low, reciprocal(high), tail))
-    return tl.where(x == 0, x, with_log_limits(high, value))
+    return flip_sign(tl.abs(with_log_limits(high, value)), x)
 
 
 @kiln.jit

@@ -159,11 +159,17 @@ def scale(x, exponent):
 
 
 @kiln.jit
+def decompose_normal(x, low: tl.constexpr):
+    """m in [low, 2 low) and an int32 e such that x = m 2^e, for a normal x > 0."""
+    width: tl.constexpr = x.dtype.fp_mantissa_width
+    exponent = (to_bits(x) - to_bits(constant(x, low))) >> width
+    return from_bits(to_bits(x) - (exponent << width)), exponent.to(tl.int32)
+
+
+@kiln.jit
 def decompose(x, low: tl.constexpr):
-    """m in [low, 2 low) and an int32 e such that x = m 2^e, for a finite x > 0."""
+    """Likewise for any finite x > 0."""
     width: tl.constexpr = x.dtype.fp_mantissa_width
     subnormal = x < constant(x, 2.0 ** (1 - x.dtype.exponent_bias))
-    bits = to_bits(tl.where(subnormal, mul(x, 2.0**width), x))
-    exponent = (bits - to_bits(constant(x, low))) >> width
-    mantissa = from_bits(bits - (exponent << width))
-    return mantissa, exponent.to(tl.int32) - tl.where(subnormal, width, 0)
+    mantissa, exponent = decompose_normal(tl.where(subnormal, mul(x, 2.0**width), x), low)
+    return mantissa, exponent - tl.where(subnormal, width, 0)

@@ -46,34 +46,50 @@ def reduce_near(a):
 
 
 @kiln.jit
-def table_word(words: tl.constexpr, index, offset: tl.constexpr):
-    word = tl.full([], words[offset], tl.uint64)
+def table_word(words: tl.constexpr, index, offset: tl.constexpr, dtype: tl.constexpr):
+    word = tl.full([], words[offset], dtype)
     for i in tl.static_range(1, len(words) - 3):
-        word = tl.where(index == i, tl.full([], words[offset + i], tl.uint64), word)
+        word = tl.where(index == i, tl.full([], words[offset + i], dtype), word)
     return word
 
 
 @kiln.jit
-def turns_window(words: tl.constexpr, position, offset: tl.constexpr):
-    """The 64 bits that start `position` + 64 `offset` bits into the table."""
-    index, shift = position >> 6, (position & 63).to(tl.uint64)
-    following = table_word(words, index, offset + 1)
-    return (table_word(words, index, offset) << shift) | ((following >> 1) >> (63 - shift))
+def turns_window(like, position, offset: tl.constexpr):
+    """The word as wide as `like` that starts `position` bits and `offset` words into the table."""
+    words: tl.constexpr = entry(TWO_OVER_PI_WORDS, like.dtype)
+    width: tl.constexpr = like.dtype.primitive_bitwidth
+    dtype: tl.constexpr = tl.get_int_dtype(width, False)
+    index, shift = position.to(tl.uint32) // width, position.to(dtype) % width
+    first, following = (
+        table_word(words, index, offset, dtype),
+        table_word(words, index, offset + 1, dtype),
+    )
+    return (first << shift) | ((following >> 1) >> (width - 1 - shift))
 
 
 @kiln.jit
-def reduce_far(a):
-    """Multiplies the mantissa by just those 192 bits of 2/π that matter modulo 4, in integers."""
-    words: tl.constexpr = entry(TWO_OVER_PI_WORDS, a.dtype)
-    bits = to_bits(a.to(tl.float64))
+def reduce_far_single(a):
+    """Multiplies the mantissa by just those 96 bits of 2/π that matter modulo 4, in integers."""
+    bits = to_bits(a).to(tl.uint32)
+    mantissa = (bits & ((1 << 23) - 1)) | (1 << 23)
+    position = (bits >> 23) - (127 + 23) + 30
+    top = mantissa.to(tl.uint64) * turns_window(a, position, 1)
+    top += tl.umulhi(mantissa, turns_window(a, position, 2))
+    top += (mantissa * turns_window(a, position, 0)).to(tl.uint64) << 32
+    rest = (top << 2).to(tl.int64).to(tl.float64) * (HALF_PI[1][0] * 2.0**-64)
+    return ((top + (1 << 61)) >> 62).to(tl.int32), rest.to(tl.float32), constant(a, 0.0)
+
+
+@kiln.jit
+def reduce_far_double(a):
+    """Likewise, with 192 bits."""
+    bits = to_bits(a)
     mantissa = ((bits & ((1 << 52) - 1)) | (1 << 52)).to(tl.uint64)
     position = (bits >> 52).to(tl.int32) - (1023 + 52) + 62
-    middle_word = turns_window(words, position, 1)
-    from_last = tl._primitive("mulhi", mantissa, turns_window(words, position, 2))
+    middle_word = turns_window(a, position, 1)
+    from_last = tl._primitive("mulhi", mantissa, turns_window(a, position, 2))
     middle = mantissa * middle_word + from_last
-    top = mantissa * turns_window(words, position, 0) + tl._primitive(
-        "mulhi", mantissa, middle_word
-    )
+    top = mantissa * turns_window(a, position, 0) + tl._primitive("mulhi", mantissa, middle_word)
     top += (middle < from_last).to(tl.uint64)
 
     # The top two bits count quarter turns. The rest, read as signed, is the nearest way to one.
@@ -84,14 +100,16 @@ def reduce_far(a):
     fraction = wide.plus(wide.of(leading), (following, last))
     high, low = wide.times(fraction, wide.known(leading, HALF_PI))
     high, low = wide.ordered_sum(high, low)
-    return quarters, high.to(a.dtype), low.to(a.dtype)
+    return quarters, high, low
 
 
 @kiln.jit
 def reduce_one(a):
     quarters, high, low = reduce_near(a)
     if (a > entry(NEAR_LIMIT, a.dtype)) & (a < INFINITY):
-        quarters, high, low = reduce_far(a)
+        quarters, high, low = (
+            reduce_far_single(a) if a.dtype == tl.float32 else reduce_far_double(a)
+        )
     return quarters, high, low
 
 
