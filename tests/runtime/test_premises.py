@@ -38,8 +38,8 @@ def test_each_launch_decides_whether_its_indices_may_be_negative():
         np.testing.assert_array_equal(out, np.fmod((first + np.arange(1024)).astype(np.int32), 48))
     assert "ld.global.v4" in kernel.asm["ptx"]
     assert kernel.fallback_launches == kiln.testing.fallback_launches()["repeat"] == 3
-    plain = repeat[(2,)](out, table, 0, 48, checked_launch=False)
-    assert "ld.global.v4" not in plain.asm["ptx"]
+    assert "trap" not in kernel.asm["ptx"]
+    assert "trap" in repeat[(2,)](out, table, 0, 48, checked_launch=False).asm["ptx"]
 
 
 @on_hopper
