@@ -62,6 +62,12 @@ Node *ancestor_in(const Region *within, Node *node) {
   return node;
 }
 
+Node *loop_around(const Node *node) {
+  Node *loop = node->parent->owner;
+  while (loop && loop->op != OP_FOR) loop = loop->parent->owner;
+  return loop;
+}
+
 int warps_at(const Kernel *kernel, const Region *where) {
   for (; where->owner; where = where->owner->parent)
     if (where->warps) return where->warps;

@@ -180,6 +180,7 @@ bool is_inside(const Region *inner, const Node *owner);
 bool encloses(const Region *outer, const Region *inner); // a region encloses itself
 // The node, or the one around it, that stands directly in the region; NULL if none does.
 Node *ancestor_in(const Region *within, Node *node);
+Node *loop_around(const Node *node);                     // the nearest `for`, or NULL
 int warps_at(const Kernel *kernel, const Region *where); // of the enclosing role
 bool is_control_flow(const Node *node);                  // a loop, a branch or roles
 // Does it write memory or order something? The second also looks into its regions.

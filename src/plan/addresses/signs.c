@@ -114,8 +114,7 @@ static bool leave_to_launcher(Premises *premises, const Node *division, bool imp
 
 // An assertion would make every trip wait for its products.
 static bool is_beside_products(const Node *node) {
-  const Node *loop = node->parent->owner;
-  while (loop && loop->op != OP_FOR) loop = loop->parent->owner;
+  const Node *loop = loop_around(node);
   for (node = loop ? region(loop, 0)->first : NULL; node; node = node->next)
     if (node->op == OP_DOT) return true;
   return false;

@@ -207,34 +207,56 @@ static void issue_rows(Issuer *issuer, int first, Term *when) {
     }
 }
 
-// Blocks that ask for the same lines at the same moment queue at one slice of the cache. So where a
-// load's boxes stand side by side, each block starts with another: this gives the `box`th in turn.
-static bool rotate_box(Issuer *issuer, const Boxes *boxes, int box, int first, Term **operands) {
+// The bytes from each box to the next, if there are several and they stand side by side; or 0.
+static uint32_t box_pitch(const Boxes *boxes) {
+  int count = boxes->box_count, last = boxes->dims.rank - 1, width = boxes->form.box[last];
+  if (boxes->form.has_gaps || count == 1 || !is_power_of_two((uint64_t)count) ||
+      boxes->descriptor->shape.extent[last] != count * width || boxes->block_count > 1)
+    return 0;
+  uint32_t start = box_offset(boxes, 0), pitch = box_offset(boxes, (uint32_t)width) - start;
+  for (int box = 2; box < count; box++)
+    if (box_offset(boxes, (uint32_t)(box * width)) != start + (uint32_t)box * pitch) return 0;
+  return pitch;
+}
+
+// Turns the operands of the first of such boxes into those of another.
+static void move_to_box(Thread *t, const Boxes *boxes, Term *box, Term **operands) {
+  int width = boxes->form.box[boxes->dims.rank - 1];
+  operands[0] = term_add(t, operands[0], term_with(t, T_MUL, box, box_pitch(boxes)));
+  operands[2] = term_add(t, operands[2], term_with(t, T_MUL, box, width));
+}
+
+// Does the loop around a node start each trip with a product of the last one still running?
+static bool overlaps_products(const Node *node) {
+  const Node *loop = loop_around(node);
+  bool runs = false;
+  for (node = loop ? region(loop, 0)->first : NULL; node; node = node->next) {
+    if (node->op == OP_GROUP_MMA || node->op == OP_TENSOR_MMA) runs = true;
+    if (node->op == OP_GROUP_WAIT && !node->attributes.number) runs = false;
+  }
+  return runs;
+}
+
+// Blocks that ask for the same lines at the same moment queue at one slice of the cache, so each
+// starts at another box. That slows a loop that stands still for its loads, and a producer runs too
+// far ahead to gain from it.
+static Term *first_box(const Issuer *issuer, const Boxes *boxes) {
   Lowering *l = issuer->l;
   Thread *t = l->thread;
-  int count = boxes->box_count, last = boxes->dims.rank - 1, width = boxes->form.box[last];
-  if (issuer->node->op != OP_TMA_LOAD || issuer->offsets || issuer->sharing ||
-      boxes->form.has_gaps || count == 1 || !is_power_of_two((uint64_t)count) ||
-      boxes->descriptor->shape.extent[last] != count * width || boxes->block_count > 1)
-    return false;
-  uint32_t start = box_offset(boxes, 0), step = box_offset(boxes, (uint32_t)width) - start;
-  for (int other = 2; other < count; other++)
-    if (box_offset(boxes, (uint32_t)(other * width)) != start + (uint32_t)other * step)
-      return false;
+  if (issuer->node->op != OP_TMA_LOAD || issuer->offsets || issuer->sharing || l->role.warps == 1 ||
+      !box_pitch(boxes) || !overlaps_products(issuer->node))
+    return NULL;
   Term *x = l->target->special(l, SPECIAL_PROGRAM, 0);
-  Term *turn = term_add(t, term_add(t, x, term_with(t, T_SHR, x, GROUPED_BLOCK_BITS)),
-                        l->target->special(l, SPECIAL_PROGRAM, 1));
-  turn = term_with(t, T_AND, term_with(t, T_ADD, turn, box), count - 1);
-  box_operands(l, issuer->node, boxes, 0, first, operands);
-  operands[0] = term_add(t, operands[0], term_with(t, T_MUL, turn, step));
-  operands[2] = term_add(t, operands[2], term_with(t, T_MUL, turn, width));
-  return true;
+  return term_add(t, term_add(t, x, term_with(t, T_SHR, x, GROUPED_BLOCK_BITS)),
+                  l->target->special(l, SPECIAL_PROGRAM, 1));
 }
 
 // An im2col block's two dimensions stand for the image's last two; the others come as they are.
 static void issue_boxes(Issuer *issuer, int first, Term *when) {
   Lowering *l = issuer->l;
+  Thread *t = l->thread;
   Boxes boxes = find_boxes(l, issuer->node);
+  Term *turn = first_box(issuer, &boxes);
   // Under a test of the warp's number that is no branch, ptxas keeps the operands out of its
   // uniform registers, and every warp spends a dozen instructions on each box.
   bool is_alone = l->role.warps == 1;
@@ -242,13 +264,16 @@ static void issue_boxes(Issuer *issuer, int first, Term *when) {
   issuer->when = is_alone ? leader_predicate(l, when) : elect_lane(l);
   for (int box = 0; box < boxes.box_count; box++) {
     Term *operands[MAX_OPERANDS];
-    if (is_alone || !rotate_box(issuer, &boxes, box, first, operands)) // a producer runs far ahead
-      box_operands(l, issuer->node, &boxes, box, first + issuer->offsets, operands);
+    box_operands(l, issuer->node, &boxes, turn ? 0 : box, first + issuer->offsets, operands);
+    if (turn)
+      move_to_box(t, &boxes,
+                  term_with(t, T_AND, term_with(t, T_ADD, turn, box), boxes.box_count - 1),
+                  operands);
     for (int d = 0; d < issuer->offsets; d++)
       operands[1 + issuer->coordinates - d] = term_of(l, operand(issuer->node, first + d));
     issue(issuer, operands);
   }
-  if (branch) end_if(l->thread, branch, NULL);
+  if (branch) end_if(t, branch, NULL);
 }
 
 void ptx_lower_tma_load(Lowering *l, const Node *node) {
