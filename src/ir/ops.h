@@ -167,7 +167,7 @@ enum { VARIADIC = -1 };
   /* With {mode: rank} it is im2col: that many coordinates, then i16 offsets for the inner ones. */ \
   /* Where the first coordinate is a tile, a load gathers those rows and a store scatters them. */ \
   X(TMA_LOAD,  "tma_load",  VARIADIC, READS_GLOBAL | WRITES_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
-  /* descriptor, buffer, i32... {mode: Atomic}; commits a group */ \
+  /* descriptor, buffer, i32... {mode: Atomic}; commits a group. FLAG_EACH_WARP: any may issue it */ \
   X(TMA_STORE, "tma_store", VARIADIC, WRITES_GLOBAL | READS_BUFFER | ASYNC_PROXY | IN_FLIGHT) \
   /* {number: groups that may still read}; FLAG_COMPLETE: that may still write, too */ \
   X(TMA_WAIT,  "tma_wait",  0, ORDERED) \

@@ -77,7 +77,7 @@ static bool classify(const Node *node, int index, Touch *touch) {
     return true;
   case OP_TMA_STORE:
     touch->queue = QUEUE_TMA_STORE;
-    touch->by_leader = !is_tile(operand(node, 2));
+    touch->by_leader = !is_tile(operand(node, 2)) && !(flags & FLAG_EACH_WARP);
     return true;
   case OP_TMA_LOAD:
     if (index == 1) touch->queue = QUEUE_MBARRIER;

@@ -44,6 +44,7 @@ static const Step steps[] = {
     {"order", order_global_accesses, false},
     {"accesses", measure_accesses, true}, // facts do not pass through buffers and roles
     {"strips", cut_stores_into_strips, false},
+    {"issuers", spread_stores, true},
     {"early loads", load_a_trip_early, false},
     {"waits", delay_waits, false},
     {"producer", split_producer, false}, // releases buffers at the waits

@@ -65,6 +65,8 @@ void stack_loads(Kernel *kernel);
 void stage_accesses(Kernel *kernel);
 // Sends a large store in strips, so that it takes little room from the rings.
 void cut_stores_into_strips(Kernel *kernel);
+// Lets several warps issue the boxes of a Gluon kernel's stores.
+void spread_stores(Kernel *kernel);
 // Makes the loads that remain beside a product fetch the next trip's tile.
 void load_a_trip_early(Kernel *kernel);
 // Waits for each warpgroup product as late as possible.

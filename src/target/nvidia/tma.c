@@ -251,11 +251,30 @@ static Term *first_box(const Issuer *issuer, const Boxes *boxes) {
                   l->target->special(l, SPECIAL_PROGRAM, 1));
 }
 
+static void issue_box_per_warp(Issuer *issuer, const Boxes *boxes, int first, Term *when) {
+  Lowering *l = issuer->l;
+  Thread *t = l->thread;
+  Instr *branch =
+      begin_if(t, term_and(t, when, term_with(t, T_LT, warp_number(l), boxes->box_count)));
+  branch->uniform = true;
+  issuer->when = elect_lane(l);
+  Term *operands[MAX_OPERANDS];
+  box_operands(l, issuer->node, boxes, 0, first, operands);
+  move_to_box(t, boxes, warp_number(l), operands);
+  issue(issuer, operands);
+  end_if(t, branch, NULL);
+}
+
 // An im2col block's two dimensions stand for the image's last two; the others come as they are.
 static void issue_boxes(Issuer *issuer, int first, Term *when) {
   Lowering *l = issuer->l;
   Thread *t = l->thread;
   Boxes boxes = find_boxes(l, issuer->node);
+  if (issuer->node->attributes.flags & FLAG_EACH_WARP && box_pitch(&boxes) &&
+      boxes.box_count <= l->role.warps) {
+    issue_box_per_warp(issuer, &boxes, first, when);
+    return;
+  }
   Term *turn = first_box(issuer, &boxes);
   // Under a test of the warp's number that is no branch, ptxas keeps the operands out of its
   // uniform registers, and every warp spends a dozen instructions on each box.
