@@ -40,6 +40,7 @@ static const Step steps[] = {
     {"dead code", drop_dead_code, true},
     {"layouts", assign_layouts, true},
     {"clean-up", clean_up, true}, // the conversions that turned out to change nothing
+    {"sinking", sink_indices, true},
     {"reloads", reload_conversions, false},
     {"order", order_global_accesses, false},
     {"accesses", measure_accesses, true}, // facts do not pass through buffers and roles

@@ -46,6 +46,8 @@ void use_tensor_memory(Kernel *kernel);
 
 // Gives every open tile a layout, and converts where two choices meet.
 void assign_layouts(Kernel *kernel);
+// Moves a Gluon kernel's large tiles of index arithmetic past the loads that do not need them.
+void sink_indices(Kernel *kernel);
 // Reads a buffer again where the tile that came from it would change its layout.
 void reload_conversions(Kernel *kernel);
 

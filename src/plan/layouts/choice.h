@@ -13,6 +13,13 @@ typedef struct {
   const Layout **of_node;  // see relations.h
 } Choice;
 
+// Is the node's tile free if its operands are?
+static inline bool is_formula(const Node *node) {
+  if (node->op == OP_CONST || node->op == OP_RANGE || node->op == OP_BROADCAST) return true;
+  return has_trait(node, ELEMENTWISE | REARRANGES) && node->op != OP_JOIN && node->op != OP_ASM &&
+         node->op != OP_MAP;
+}
+
 Choice choose_layouts(Kernel *kernel);
 
 #endif

@@ -280,10 +280,8 @@ static bool looks_up_indices(const Chooser *c, const Node *node) {
 static bool gives_free_tile(const Chooser *c, const Node *node) {
   if (node->results.count != 1 || !is_tile(result(node, 0)) || result(node, 0)->type->layout)
     return false;
-  if (node->op == OP_CONST || node->op == OP_RANGE || node->op == OP_BROADCAST) return true;
-  bool is_formula = has_trait(node, ELEMENTWISE | REARRANGES) && node->op != OP_JOIN &&
-                    node->op != OP_ASM && node->op != OP_MAP;
-  if (!is_formula && !looks_up_indices(c, node)) return false;
+  if (node->op == OP_BROADCAST) return true;
+  if (!is_formula(node) && !looks_up_indices(c, node)) return false;
   for (int i = 0; i < node->operands.count; i++)
     if (is_tile(operand(node, i)) && !c->choice.is_free[operand(node, i)->id]) return false;
   return true;
