@@ -3,41 +3,51 @@
 #include <stdalign.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { ALIGNMENT = 16, CHUNK_BYTES = 64 * 1024 };
+// Chunks grow quickly, so that the last is most of the arena. The C library then keeps the pages
+// for the next arena, where it would hand many small chunks back and fault them in again.
+enum { ALIGNMENT = 16, FIRST_CHUNK = 64 << 10, GROWTH = 4, LARGEST_CHUNK = 16 << 20 };
+
+#ifdef __SANITIZE_ADDRESS__
+enum { LARGEST_PIECE = 0 }; // Separate blocks let the sanitizer see overruns.
+#else
+enum { LARGEST_PIECE = FIRST_CHUNK };
+#endif
 
 struct ArenaChunk {
   ArenaChunk *next;
   alignas(ALIGNMENT) char bytes[];
 };
 
-static char *add_chunk(Arena *arena, size_t size) {
-  ArenaChunk *chunk = calloc(1, sizeof *chunk + size);
+static char *add_chunk(Arena *arena, ArenaChunk *chunk) {
   if (!chunk) return NULL;
   chunk->next = arena->chunks;
   arena->chunks = chunk;
-  arena->total_bytes += size;
   return chunk->bytes;
+}
+
+static char *cut_piece(Arena *arena, size_t size) {
+  if (size > arena->free_bytes) {
+    size_t bytes = arena->chunk_bytes ? arena->chunk_bytes : FIRST_CHUNK;
+    char *fresh = add_chunk(arena, malloc(sizeof(ArenaChunk) + bytes));
+    if (!fresh) return NULL;
+    arena->free_start = fresh;
+    arena->free_bytes = bytes;
+    arena->chunk_bytes = bytes < LARGEST_CHUNK ? bytes * GROWTH : bytes;
+  }
+  arena->free_start += size;
+  arena->free_bytes -= size;
+  return memset(arena->free_start - size, 0, size);
 }
 
 void *arena_push(Arena *arena, size_t size) {
   if (size > SIZE_MAX / 2) return NULL;
   size = size ? (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
-#ifdef __SANITIZE_ADDRESS__
-  return add_chunk(arena, size); // Separate blocks let the sanitizer see overruns.
-#else
-  if (size > CHUNK_BYTES / 4) return add_chunk(arena, size);
-  if (size > arena->free_bytes) {
-    char *fresh = add_chunk(arena, CHUNK_BYTES);
-    if (!fresh) return NULL;
-    arena->free_start = fresh;
-    arena->free_bytes = CHUNK_BYTES;
-  }
-  char *piece = arena->free_start;
-  arena->free_start += size;
-  arena->free_bytes -= size;
+  char *piece = size > LARGEST_PIECE ? add_chunk(arena, calloc(1, sizeof(ArenaChunk) + size))
+                                     : cut_piece(arena, size);
+  if (piece) arena->total_bytes += size;
   return piece;
-#endif
 }
 
 void arena_release(Arena *arena) {

@@ -11,7 +11,8 @@ typedef struct {
   ArenaChunk *chunks;
   char *free_start;
   size_t free_bytes;
-  size_t total_bytes;
+  size_t chunk_bytes; // of the next
+  size_t total_bytes; // handed out
 } Arena;
 
 // Zeroed and 16-byte aligned, or NULL when the system has no more.

@@ -62,6 +62,7 @@ static bool same_instr(const Instr *a, const Instr *b) {
 // The slot of the result of an instruction like `instr` or, without one, of a constant.
 static Known *find_known(Thread *t, const Instr *instr, int bits, uint64_t value) {
   uint64_t hash = stir((uint64_t)bits, value);
+  if (instr) hash = stir(hash, (uint64_t)instr->op << 32 | (uint32_t)instr->number);
   for (int i = 0; instr && i < instr->operand_count; i++)
     hash = stir(hash, (uint64_t)instr->operands[i]->id);
   make_room(t);
