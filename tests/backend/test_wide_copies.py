@@ -55,3 +55,32 @@ def test_products_of_wide_tiles(target, width, columns, reuses):
     kernel = products[(4,)](*descriptors, 3, 3, reuses)
     np.testing.assert_array_equal(memory.get(arrays[2]), a.astype(np.float32) @ b)
     assert kernel.asm["ptx"].count(".bulk_group") == 1
+
+
+@gluon.jit
+def relay(source, target, square, tiles):
+    buffer = gl.allocate_shared_memory(gl.float16, [64, 128], SHARED)
+    ones = gl.allocate_shared_memory(gl.float16, [64, 64], SHARED)
+    full = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
+    sums: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, 64, 16])
+    ones.store(gl.full([64, 64], 1, gl.float16, sums))
+    total = hopper.warpgroup_mma(ones, ones, gl.zeros([64, 64], gl.float32, sums))
+    gl.store(square, gl.max(gl.max(total, 1), 0))
+    for tile in range(tiles):
+        mbarrier.init(full, 1)
+        mbarrier.expect(full, source.block_type.nbytes)
+        tma.async_load(source, [tile * 64, 0], full, buffer)
+        mbarrier.wait(full, 0)
+        mbarrier.invalidate(full)
+        tma.async_store(target, [tile * 64, 0], buffer)
+        tma.store_wait(0)
+
+
+@each_target("gpu", "sm_90")
+def test_a_load_waits_for_every_warp_that_stored_its_buffer(target):
+    memory, x = Memory(target), (np.arange(192 * 128) % 2000).astype(np.float16).reshape(192, 128)
+    arrays, square = [memory.put(x), memory.put(x * 0)], memory.put(np.zeros(1, np.float32))
+    descriptors = [TensorDescriptor.from_tensor(it, [64, 128], SHARED.value) for it in arrays]
+    kernel = relay[(1,)](*descriptors, square, 3)
+    np.testing.assert_array_equal(memory.get(arrays[1]), x)
+    assert memory.get(square) == 64 and kernel.asm["ptx"].count(".bulk_group") == 1
