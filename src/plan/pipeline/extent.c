@@ -6,11 +6,32 @@ static void cover(Extent *e, Node *node) {
   if (!e->last || precedes(e->last, node)) e->last = node;
 }
 
+static bool is_in_flight(const Node *user, const Value *used) {
+  return user->op == OP_GROUP_WAIT || made_by(used, OP_GROUP_MMA);
+}
+
 // Only tiles and scalars that are not in flight can be handed on.
 static bool must_stay(const Extent *e, const Node *user, const Value *used) {
-  return used && used->node && (used->type->kind != TYPE_TILE || user->op == OP_GROUP_WAIT) &&
+  return used && used->node && (used->type->kind != TYPE_TILE || is_in_flight(user, used)) &&
          used->node->parent == e->first->parent && precedes(e->first, used->node) &&
          precedes(used->node, e->last);
+}
+
+static void cover_users(Extent *e) {
+  const Region *within = e->first->parent;
+  for (Node *node = e->last->next; node; node = next_nested(node, within))
+    for (int i = 0; i < node->operands.count; i++)
+      if (must_stay(e, node, operand(node, i))) cover(e, ancestor_in(within, node));
+}
+
+// A role waits only for its own products. Returns whether the extent grew.
+static bool cover_products(Extent *e) {
+  const Node *first = e->first;
+  for (const Node *node = e->last; node != e->first->previous; node = node->previous)
+    EACH_ITEM (used, node->operands)
+      if (*used && is_in_flight(node, *used) && defining_region(*used) == first->parent)
+        cover(e, (*used)->node);
+  return e->first != first;
 }
 
 static Extent extent_in(const Region *within, const Supply *supply, bool from_start) {
@@ -22,9 +43,8 @@ static Extent extent_in(const Region *within, const Supply *supply, bool from_st
     }
   if (!e.first) return e;
   if (from_start) e.first = within->first;
-  for (Node *node = e.last->next; node; node = next_nested(node, within))
-    for (int i = 0; i < node->operands.count; i++)
-      if (must_stay(&e, node, operand(node, i))) cover(&e, ancestor_in(within, node));
+  do cover_users(&e);
+  while (cover_products(&e));
   return e;
 }
 

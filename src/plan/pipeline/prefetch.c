@@ -109,13 +109,20 @@ static bool can_load_ahead(const Prefetch *p) {
   return can_run_ahead(&p->addresses, &footprint);
 }
 
+// The copy engine may refill a slot only after the threads have fenced their reads of it.
+static void build_release(const Prefetch *p, Builder *b) {
+  if (joins_ops(&p->streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
+    build_planned(b, OP_PROXY_FENCE, 0, 0, NULL);
+  build_planned(b, OP_BARRIER, 0, 0, NULL);
+}
+
 static void build_trip_start(const Prefetch *p, Builder *b, Position at, int distance) {
   const Streams *streams = &p->streams;
   b->reason = "this trip's slot has landed, and the oldest one is free";
   if (has_copy(streams, OP_COPY_ASYNC)) build_planned(b, OP_COPY_WAIT, distance - 1, 0, NULL);
   if (p->landed) build_slot_wait(b, p->landed, at);
   if (joins_ops(streams, OP_COPY_ASYNC, OP_GROUP_MMA) ||
-      joins_ops(streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
+      (!p->issues_first && joins_ops(streams, OP_TMA_LOAD, OP_BUFFER_LOAD)))
     build_planned(b, OP_PROXY_FENCE, 0, 0, NULL);
   build_planned(b, OP_BARRIER, 0, 0, NULL);
   b->reason = NULL;
@@ -144,9 +151,7 @@ static void build_pipeline(Prefetch *p, bool overlaps) {
   b.reason = "fills the ring before the loop";
   for (int i = 0; i < p->streams.count; i++)
     PUSH(kernel->ctx, p->rings, build_ring(&b, &p->streams.items[i], p->depth));
-  if (p->loop->parent->owner && joins_ops(&p->streams, OP_TMA_LOAD, OP_BUFFER_LOAD))
-    build_planned(&b, OP_PROXY_FENCE, 0, 0, NULL);
-  if (p->loop->parent->owner) build_planned(&b, OP_BARRIER, 0, 0, NULL);
+  if (p->loop->parent->owner) build_release(p, &b);
   if (has_copy(&p->streams, OP_TMA_LOAD)) p->landed = build_barriers(&b, p->depth, 1);
   Values cursor = build_prologue(p, &b, distance);
   Position at = {add_loop_state(kernel, p->loop, build_i32(&b, 0)), NULL};
@@ -161,7 +166,9 @@ static void build_pipeline(Prefetch *p, bool overlaps) {
   b = builder_before(kernel, body->first);
   bool issues_first = p->issues_first;
   if (issues_first) {
-    build_planned(&b, OP_BARRIER, 0, 0, NULL)->reason = "the oldest slot is free";
+    b.reason = "the oldest slot is free";
+    build_release(p, &b);
+    b.reason = NULL;
     carry_cursor(p, p->loop, &b, &cursor);
   }
   build_trip_start(p, &b, at, distance + issues_first);
