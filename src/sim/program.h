@@ -109,8 +109,7 @@ typedef enum {
   SPREAD_WARP,   // ... makes every lane's results undefined
   SPREAD_HALVES, // ... the same half of a packed result
   SPREAD_MOVE,   // bits only move, as the `steering` operands say
-  SPREAD_AND,    // a defined zero decides
-  SPREAD_OR,     // a defined one decides
+  SPREAD_BITS,   // each bit by itself, by the truth table in `target` or in a fourth source
   SPREAD_OWN,    // the handler sees to it; `steering` operands must be defined
   SPREAD_MATRIX, // ... and it may read what it writes, so it sets all of its results
   SPREAD_NEVER,  // every source must be defined
@@ -148,7 +147,7 @@ struct Instruction {
   Rounding rounding;
   int mode;           // which of its handler's operations
   unsigned flags;     // the handler's own
-  int target;         // of a jump
+  int target;         // of a jump; otherwise the instruction's own business
   int64_t offsets[4]; // added to each address operand, in order
   const void *detail; // whatever else the handler needs
   bool is_label;      // a jump may land here

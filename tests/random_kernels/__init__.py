@@ -11,8 +11,11 @@ def generate(seed, target=None):
     """Without a target, the seed chooses one."""
     p = Program(seed, target)
     p.argument(0)
-    if p.is_large:
-        p.choice([products.product_loop] if p.is_crowded else products.LOOPS)(p)
+    if p.is_crowded:
+        products.product_loop(p)
+    elif p.is_large:
+        for _ in range(p.choice([1, 1, 2, 3])):
+            p.choice(products.LOOPS)(p)
     control.fill_block(
         p, 0 if p.is_crowded else p.randint(0, 3) if p.is_large else p.randint(2, 10)
     )

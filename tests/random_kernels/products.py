@@ -176,6 +176,15 @@ def packed_weights(p, position, k, n):
 def accumulate(p, a, b, dtype, total, shape, depth):
     m, n, k = shape
     acc, left = p.define(f"tl.full({(m, n)}, 0, tl.{total})", (m, n), total), p.fresh("a")
+    wide = ", out_dtype=tl.float64" * (dtype == "float64")
+
+    def outside_loop():  # as where an author peels a trip
+        count = p.choice([0] * 6 + [1, 2])
+        for _ in range(count):
+            p.emit(f"{acc} = tl.dot({a.read(0)}, {b.read(0)}, {acc}{wide})")
+        return count
+
+    peeled = outside_loop()
     with loop_along(p, depth, k) as position:
         p.emit(f"{left} = {a.read(position)}")
         if p.chance(0.15) and not dtype.startswith("float8"):
@@ -186,11 +195,11 @@ def accumulate(p, a, b, dtype, total, shape, depth):
         if dtype == "float16" and k % 8 == 0 and p.chance(0.15):
             right = f"{right} - {packed_weights(p, position, k, n)}"
         step = p.choice([f"= tl.dot({left}, {right}, {acc})", f"+= tl.dot({left}, {right})"])
-        if dtype == "float64":
-            step = f"{step[:-1]}, out_dtype=tl.float64)"
-        p.emit(f"{acc} {step}", *a.advance(), *b.advance())
+        p.emit(f"{acc} {step[:-1]}{wide})", *a.advance(), *b.advance())
         if p.chance(0.1):
             p.emit(f"if {position} == {k}: {acc} = {acc} * 2")
+    if outside_loop() + peeled:
+        p.emit(f"{acc} = {unfusable(acc)}")
     return acc
 
 

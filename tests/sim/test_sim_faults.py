@@ -246,6 +246,18 @@ case(
     "st.global.u32 [%d15], %r0; // here",
 )
 case(
+    "unwritten bits through logic",
+    "uninitialized",
+    "st.shared.u16 [%r61], 1;",
+    "st.shared.u8 [%r61+2], 1; // needed",
+    "ld.shared.u32 %r0, [%r61]; // there",
+    "not.b32 %r0, %r0; xor.b32 %r0, %r0, %t;",
+    "lop3.b32 %r1, %r0, 0xFFFF, %t, 0x6A; st.global.u32 [%d15], %r1;",
+    "or.b32 %r1, %r0, 0xFFFF0000; st.global.u32 [%d15], %r1;",
+    "lop3.b32 %r1, %t, %r0, 0xFF0000, 0x78;",
+    "st.global.u32 [%d15], %r1; // here",
+)
+case(
     "unwritten register",
     "uninitialized",
     "mov.u32 %r0, 0; // needed",

@@ -103,14 +103,24 @@ static void move_undefined_bits(Warp *w, const Instruction *in) {
   }
 }
 
-static void mask_undefined_bits(Warp *w, const Instruction *in) {
-  Operand a = in->operands[1], b = in->operands[2];
-  uint64_t flip = in->spread == SPREAD_OR ? UINT64_MAX : 0;
+// A bit is undefined if its undefined inputs can make it both zero and one.
+static void spread_by_bits(Warp *w, const Instruction *in) {
+  enum { INPUTS = 3 };
+  const Operand *sources = sources_of(in);
+  int count = in->count - in->result_count;
   EACH_LANE (lane, w->lanes) {
-    uint64_t in_a = undefined_bits(w, a, lane), in_b = undefined_bits(w, b, lane);
-    uint64_t a_passes = read_lane(w, a, lane) ^ flip, b_passes = read_lane(w, b, lane) ^ flip;
-    sim_set_undefined(w, in->operands[0], lane,
-                      (in_a & in_b) | (in_a & b_passes) | (in_b & a_passes));
+    uint64_t table = count > INPUTS ? read_lane(w, sources[INPUTS], lane) : (uint64_t)in->target;
+    uint64_t input_may_be[INPUTS][2], may_be[2] = {0, 0};
+    for (int i = 0; i < INPUTS; i++) {
+      uint64_t value = i < count ? read_lane(w, sources[i], lane) : 0;
+      uint64_t undefined = i < count ? undefined_bits(w, sources[i], lane) : 0;
+      input_may_be[i][0] = ~value | undefined;
+      input_may_be[i][1] = value | undefined;
+    }
+    for (int row = 0; row < 1 << INPUTS; row++)
+      may_be[table >> row & 1] |=
+          input_may_be[0][row >> 2] & input_may_be[1][row >> 1 & 1] & input_may_be[2][row & 1];
+    sim_set_undefined(w, in->operands[0], lane, may_be[0] & may_be[1]);
   }
   tidy(w, in->operands[0]);
 }
@@ -147,8 +157,7 @@ static void spread(Warp *w, const Instruction *in) {
   case SPREAD_WARP: set_results(w, in, w->lanes, undefined & w->lanes ? ALL_LANES : 0); break;
   case SPREAD_HALVES: spread_by_halves(w, in); break;
   case SPREAD_MOVE: move_undefined_bits(w, in); break;
-  case SPREAD_AND:
-  case SPREAD_OR: mask_undefined_bits(w, in); break;
+  case SPREAD_BITS: spread_by_bits(w, in); break;
   default:
     if (undefined & w->lanes)
       sim_report_undefined(w, trailing_zeros(undefined & w->lanes),

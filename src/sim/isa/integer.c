@@ -315,10 +315,10 @@ static void decode_integer(Decoder *d, int source_count) {
   for (int i = 0; i < source_count; i++)
     if (steering && i >= steering) sim_steering_source(d, PTX_U32);
     else sim_source(d, i == 2 ? result : type);
-  in->spread = steering       ? SPREAD_MOVE
-               : op == DO_AND ? SPREAD_AND
-               : op == DO_OR  ? SPREAD_OR
-                              : SPREAD_LANE;
+  static const uint8_t truth_tables[DO_PRMT + 1] = {
+      [DO_AND] = 0xC0, [DO_OR] = 0xFC, [DO_XOR] = 0x3C, [DO_NOT] = 0x0F};
+  in->target = truth_tables[op];
+  in->spread = steering ? SPREAD_MOVE : in->target || op == DO_LOP3 ? SPREAD_BITS : SPREAD_LANE;
   in->exact = exact_form(in);
   in->run = choose_handler(in);
 }
