@@ -27,6 +27,8 @@ def any_range(p, extent):
     if p.chance(0.7):
         return permuted_range(p, extent)
     line, shift, unit = f"tl.arange(0, {extent})", p.choice([4, 5, 16]), p.choice([2, 3, 4, 16])
+    first = p.choice(["tl.program_id(0)", "tl.cast(tl.program_id(0), tl.int64)"])
+    counter, period = f"({first} * {extent} + {line})", p.choice([16, 32, 7])
     return p.choice(
         [
             f"({line} - {shift}) // {unit} + 16",
@@ -38,6 +40,8 @@ def any_range(p, extent):
             f"tl.where({line} < {shift}, {line}, {line} + {unit})",
             f"tl.cast(tl.cast({line} + 120, tl.int8), tl.int32) & 31",
             f"tl.cast({line}, tl.int64) + {shift}",
+            f"({counter} + {p.integer(p.choice([0, 16, 5]))}) % {p.integer(period)}",
+            f"{counter} // {p.integer(period)} + {counter} % {p.integer(period)}",
         ]
     )
 
@@ -65,6 +69,8 @@ def dense_offsets(shape):
 
 def mask(p, shape):
     if not shape or p.chance(0.25):
+        if p.options["wide_addresses"]:  # an ordering would see data that has not wrapped
+            return f"{operand(p, shape, 'uint8')} > 99"
         return operand(p, shape, "int1").text
     terms = []
     for axis in p.sample(range(len(shape)), p.randint(1, len(shape))):

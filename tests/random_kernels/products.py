@@ -278,20 +278,22 @@ def resident_operand(p, shape, dtype):
     return p.recent([load(p, shape, dtype, is_small=True)])
 
 
-def signs(p, scores, peak, acc, dtype):
+def signs(p, scores, peak, acc, total, dtype):
     p.emit(f"{peak} = tl.maximum({peak}, tl.max({scores}, 1))")
     p.emit(f"{scores} = {scores} - {peak}[:, None]")
     p.emit(f"{acc} = {acc} * tl.where({peak} > 5, tl.cast(1, tl.float32), -1)[:, None]")
     return whole_numbers(scores, dtype)
 
 
-def online_softmax(p, scores, peak, acc, dtype):
+def online_softmax(p, scores, peak, acc, total, dtype):
     """Its weights are a few powers of two."""
     higher = p.fresh("s")
     p.emit(f"{scores} = tl.floor(tl.clamp({scores} * 0.125, -1, 4))")
     p.emit(f"{higher} = tl.maximum({peak}, tl.max({scores}, 1))")
-    p.emit(f"{acc} = {acc} * tl.exp2({peak} - {higher})[:, None]", f"{peak} = {higher}")
-    return f"tl.cast(tl.exp2({scores} - {higher}[:, None]), tl.{dtype})"
+    decay, weights = f"tl.exp2({peak} - {higher})", f"tl.exp2({scores} - {higher}[:, None])"
+    p.emit(f"{total} = {total} * {decay} + tl.sum({weights}, 1)")
+    p.emit(f"{acc} = {acc} * {decay}[:, None]", f"{peak} = {higher}")
+    return f"tl.cast({weights}, tl.{dtype})"
 
 
 @rule(1)
@@ -300,6 +302,8 @@ def chained_products(p):
     if len(p.scopes) > 1:
         return
     dtype, (m, n, d) = p.choice(["float16", "float16", "bfloat16", p.any_fp8()]), any_block(p)
+    if p.is_huge and p.chance(0.5):  # long enough for the warpgroups to take turns
+        n = d = 128
     length = any_depth(p, n)
     queries = resident_operand(p, (m, d), dtype)
     keys, values = Matrix(p, dtype, (d, n), 1, length), Matrix(p, dtype, (n, d), 0, length)
@@ -307,6 +311,7 @@ def chained_products(p):
     values.start(0)
     acc = p.define(f"tl.full({(m, d)}, 0, tl.float32)", (m, d), "float32")
     peak = p.define(f"tl.full({(m,)}, -9, tl.float32)", (m,), "float32")
+    total = p.define(f"tl.full({(m,)}, {p.choice([0, 2])}, tl.float32)", (m,), "float32")
     scores = Value(p.fresh("s"), (m, n), "float32")
     with loop_along(p, length, n) as position:
         p.emit(f"{scores} = tl.dot({queries}, {keys.read(position)})", *keys.advance())
@@ -314,7 +319,7 @@ def chained_products(p):
             is_seen = f"tl.arange(0, {m})[:, None] >= {position} + tl.arange(0, {n})[None, :]"
             p.emit(f"{scores} = tl.where({is_seen}, {scores}, -7)")
         weigh = online_softmax if not dtype.startswith("float8") and p.chance(0.5) else signs
-        weights = weigh(p, scores, peak, acc, dtype)
+        weights = weigh(p, scores, peak, acc, total, dtype)
         p.emit(f"{acc} = tl.dot({weights}, {values.read(position)}, {acc})", *values.advance())
         if p.chance(0.2):  # a use of the sums in the trip, which keeps the product in it
             p.emit(f"{peak} = tl.where(tl.max({acc}, 1) > 1e9, tl.cast(0, tl.float32), {peak})")

@@ -106,6 +106,9 @@ class Program(random.Random):
             "enable_fp_fusion": self.chance(0.5),
             "debug": self.chance(0.2),
             "sanitize_overflow": False,
+            "checked_launch": self.chance(0.85),
+            "derived_maps": self.chance(0.85),
+            "wide_addresses": self.chance(0.1),
         }
         odd = [3, 5, 12, 24, 33, 48, 80, 96, 176, self.randint(1, 800)] * self.chance(0.4)
         self.extents = self.choices([1, 2, 4, 8, 16, 16, 32, 32, 64, 64, 128, 256, *odd * 2], k=3)
