@@ -23,7 +23,7 @@ def permuted_range(p, extent):
 
 
 def any_range(p, extent):
-    """Values from 0 to extent + 40, of the kinds that an analysis of addresses could get wrong."""
+    """Small values, never negative, of the kinds that an analysis of addresses could get wrong."""
     if p.chance(0.7):
         return permuted_range(p, extent)
     line, shift, unit = f"tl.arange(0, {extent})", p.choice([4, 5, 16]), p.choice([2, 3, 4, 16])

@@ -49,7 +49,6 @@ static void bring_operands(Sinker *s, Node *use) {
 }
 
 void sink_indices(Kernel *kernel) {
-  if (!kernel->is_gluon) return;
   Sinker s = {.kernel = kernel, .formulas = NEW_ARRAY(kernel->ctx, Formula, kernel->value_count)};
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     Value *tile = node->results.count == 1 && is_tile(result(node, 0)) ? result(node, 0) : NULL;

@@ -24,7 +24,7 @@ static bool may_spread(const Kernel *kernel, const Node *store) {
 }
 
 void spread_stores(Kernel *kernel) {
-  if (!kernel->is_gluon || !kernel->options.auto_sync || kernel->record.cluster_blocks > 1) return;
+  if (!kernel->options.auto_sync || kernel->record.cluster_blocks > 1) return;
   bool multiplies = false;
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (relies_on_leader(node)) return;

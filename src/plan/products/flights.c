@@ -28,7 +28,7 @@ static bool follow_operands(Kernel *kernel, const Node **started, const Node *no
 
 void check_flights(Kernel *kernel) {
   const Node **started = NEW_ARRAY(kernel->ctx, const Node *, kernel->value_count);
-  for (bool changed = kernel->is_gluon; changed;) {
+  for (bool changed = true; changed;) {
     changed = false;
     for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
       changed |= follow_operands(kernel, started, node);

@@ -10,8 +10,8 @@ enum { WARPGROUP_WARPS = 4 };
 // mbarrier.c
 // Holds in the one thread that acts for the role, always the same one, if `when` (NULL) does too.
 Term *leader_predicate(Lowering *l, Term *when);
-// Opens a branch that the role's first warp takes, on the same terms.
-Instr *begin_first_warp(Lowering *l, Term *when);
+// Opens a branch that the role's first `count` warps take, on the same terms.
+Instr *begin_first_warps(Lowering *l, int count, Term *when);
 Term *elect_lane(Lowering *l); // holds in one lane of each warp
 void sync_warp(Lowering *l);
 LowerOp ptx_lower_barrier, ptx_lower_proxy_fence;

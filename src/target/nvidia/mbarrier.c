@@ -19,9 +19,11 @@ Term *leader_predicate(Lowering *l, Term *when) {
   return term_and(t, term_and(t, when, term_with(t, T_EQ, warp_number(l), 0)), elect_lane(l));
 }
 
-Instr *begin_first_warp(Lowering *l, Term *when) {
+Instr *begin_first_warps(Lowering *l, int count, Term *when) {
   Thread *t = l->thread;
-  Instr *branch = begin_if(t, term_and(t, when, term_with(t, T_EQ, warp_number(l), 0)));
+  Term *warp = warp_number(l);
+  Term *is_in = count == 1 ? term_with(t, T_EQ, warp, 0) : term_with(t, T_LT, warp, count);
+  Instr *branch = begin_if(t, term_and(t, when, is_in));
   branch->uniform = true;
   return branch;
 }
@@ -69,7 +71,7 @@ void ptx_lower_mbarrier_init(Lowering *l, const Node *node) {
     if (later->op == OP_MBARRIER_INIT) return;
   const Node *first = node;
   while (continues_inits(first->previous)) first = first->previous;
-  Instr *branch = begin_first_warp(l, NULL);
+  Instr *branch = begin_first_warps(l, 1, NULL);
   Term *elected = elect_lane(l);
   for (const Node *init = first; init != node->next; init = init->next) {
     if (init->op != OP_MBARRIER_INIT) continue;

@@ -120,7 +120,7 @@ void ptx_lower_make_descriptor(Lowering *l, const Node *node) {
   Thread *t = l->thread;
   Term *staging = term_of(l, operand(node, node->operands.count - 1));
   Term *address = term_with(t, T_ADD, block_scratch(l, node->at), node->attributes.number);
-  Instr *first_warp = begin_first_warp(l, NULL);
+  Instr *first_warp = begin_first_warps(l, 1, NULL);
   store_shared(l, term_add(t, staging, term_with(t, T_SHL, lane_number(l), 2)), NULL,
                TERMS(term_i32(t, 0)));
   sync_warp(l);

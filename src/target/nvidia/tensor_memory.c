@@ -29,7 +29,7 @@ int tensor_core_blocks(const Lowering *l) { return ptx_module(l)->pairs_blocks ?
 
 Instr *begin_tensor_core_work(Lowering *l, Term *when) {
   Term *leads = leads_blocks(l, (uint32_t)tensor_core_blocks(l) - 1);
-  Instr *branch = begin_first_warp(l, term_and(l->thread, when, leads));
+  Instr *branch = begin_first_warps(l, 1, term_and(l->thread, when, leads));
   fence_after_sync(l);
   return branch;
 }
@@ -59,7 +59,7 @@ void ptx_lower_tensor_reserve(Lowering *l, const Node *node) {
   Term *word = term_of(l, operand(node, 0)), *start;
   ptx_module(l)->uses_tensor_memory = true;
   ptx_module(l)->pairs_blocks = node->attributes.flags & FLAG_PAIRED;
-  Instr *branch = begin_first_warp(l, NULL);
+  Instr *branch = begin_first_warps(l, 1, NULL);
   manage(l, "alloc",
          format_string(l->ctx, ".shared::cta.b32 $[0], %d", (int)node->attributes.number),
          TERMS(word));
@@ -72,7 +72,7 @@ void ptx_lower_tensor_reserve(Lowering *l, const Node *node) {
 }
 
 void ptx_lower_tensor_release(Lowering *l, const Node *node) {
-  Instr *branch = begin_first_warp(l, NULL);
+  Instr *branch = begin_first_warps(l, 1, NULL);
   fence_after_sync(l);
   manage(l, "dealloc", format_string(l->ctx, ".b32 $0, %d", (int)node->attributes.number),
          TERMS(term_of(l, operand(node, 0))));

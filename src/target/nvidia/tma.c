@@ -220,9 +220,9 @@ static uint32_t box_pitch(const Boxes *boxes) {
 }
 
 // Turns the operands of the first of such boxes into those of another.
-static void move_to_box(Thread *t, const Boxes *boxes, Term *box, Term **operands) {
+static void move_to_box(Thread *t, const Boxes *boxes, uint32_t pitch, Term *box, Term **operands) {
   int width = boxes->form.box[boxes->dims.rank - 1];
-  operands[0] = term_add(t, operands[0], term_with(t, T_MUL, box, box_pitch(boxes)));
+  operands[0] = term_add(t, operands[0], term_with(t, T_MUL, box, pitch));
   operands[2] = term_add(t, operands[2], term_with(t, T_MUL, box, width));
 }
 
@@ -240,29 +240,15 @@ static bool overlaps_products(const Node *node) {
 // Blocks that ask for the same lines at the same moment queue at one slice of the cache, so each
 // starts at another box. That slows a loop that stands still for its loads, and a producer runs too
 // far ahead to gain from it.
-static Term *first_box(const Issuer *issuer, const Boxes *boxes) {
+static Term *first_box(const Issuer *issuer) {
   Lowering *l = issuer->l;
   Thread *t = l->thread;
   if (issuer->node->op != OP_TMA_LOAD || issuer->offsets || issuer->sharing || l->role.warps == 1 ||
-      !box_pitch(boxes) || !overlaps_products(issuer->node))
+      !overlaps_products(issuer->node))
     return NULL;
   Term *x = l->target->special(l, SPECIAL_PROGRAM, 0);
   return term_add(t, term_add(t, x, term_with(t, T_SHR, x, GROUPED_BLOCK_BITS)),
                   l->target->special(l, SPECIAL_PROGRAM, 1));
-}
-
-static void issue_box_per_warp(Issuer *issuer, const Boxes *boxes, int first, Term *when) {
-  Lowering *l = issuer->l;
-  Thread *t = l->thread;
-  Instr *branch =
-      begin_if(t, term_and(t, when, term_with(t, T_LT, warp_number(l), boxes->box_count)));
-  branch->uniform = true;
-  issuer->when = elect_lane(l);
-  Term *operands[MAX_OPERANDS];
-  box_operands(l, issuer->node, boxes, 0, first, operands);
-  move_to_box(t, boxes, warp_number(l), operands);
-  issue(issuer, operands);
-  end_if(t, branch, NULL);
 }
 
 // An im2col block's two dimensions stand for the image's last two; the others come as they are.
@@ -270,22 +256,22 @@ static void issue_boxes(Issuer *issuer, int first, Term *when) {
   Lowering *l = issuer->l;
   Thread *t = l->thread;
   Boxes boxes = find_boxes(l, issuer->node);
-  if (issuer->node->attributes.flags & FLAG_EACH_WARP && box_pitch(&boxes) &&
-      boxes.box_count <= l->role.warps) {
-    issue_box_per_warp(issuer, &boxes, first, when);
-    return;
-  }
-  Term *turn = first_box(issuer, &boxes);
+  uint32_t pitch = box_pitch(&boxes);
+  bool is_spread =
+      pitch && issuer->node->attributes.flags & FLAG_EACH_WARP && boxes.box_count <= l->role.warps;
+  int warps = is_spread ? boxes.box_count : 1;
+  Term *turn = pitch ? first_box(issuer) : NULL;
   // Under a test of the warp's number that is no branch, ptxas keeps the operands out of its
   // uniform registers, and every warp spends a dozen instructions on each box.
   bool is_alone = l->role.warps == 1;
-  Instr *branch = is_alone ? NULL : begin_first_warp(l, when);
+  Instr *branch = is_alone ? NULL : begin_first_warps(l, warps, when);
   issuer->when = is_alone ? leader_predicate(l, when) : elect_lane(l);
-  for (int box = 0; box < boxes.box_count; box++) {
+  for (int box = 0; box < boxes.box_count / warps; box++) {
     Term *operands[MAX_OPERANDS];
     box_operands(l, issuer->node, &boxes, turn ? 0 : box, first + issuer->offsets, operands);
+    if (is_spread) move_to_box(t, &boxes, pitch, warp_number(l), operands);
     if (turn)
-      move_to_box(t, &boxes,
+      move_to_box(t, &boxes, pitch,
                   term_with(t, T_AND, term_with(t, T_ADD, turn, box), boxes.box_count - 1),
                   operands);
     for (int d = 0; d < issuer->offsets; d++)
