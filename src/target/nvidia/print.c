@@ -251,6 +251,24 @@ static void print_position(PtxPrinter *p, Span at) {
   put(p, "\n");
 }
 
+static const Term *guard_of_store(const Instr *instr) {
+  bool is_store = instr->op == T_VENDOR && !strncmp(instr->vendor.text, "st.", strlen("st."));
+  return is_store && instr->vendor.guarded ? instr->operands[instr->operand_count - 1] : NULL;
+}
+
+// ptxas turns the guard of a kernel's last store into an exit, and moves that guard's other stores
+// far ahead, so the halves of a sector are written apart. An exit before them all keeps the order.
+static void exit_before_last_stores(PtxPrinter *p, const Instr *previous) {
+  const Instr *first = previous->next;
+  const Term *earlier = guard_of_store(previous), *guard = first ? guard_of_store(first) : NULL;
+  if (!earlier || !guard || guard == earlier || !first->next) return;
+  for (const Instr *it = first; it; it = it->next)
+    if (guard_of_store(it) != guard) return;
+  put(p, "\t@!");
+  put_term(p, guard);
+  put(p, " ret;\n");
+}
+
 static void print_block(PtxPrinter *p, const Block *block) {
   for (const Instr *instr = block->first; instr; instr = instr->next) {
     print_position(p, instr->at);
@@ -262,6 +280,7 @@ static void print_block(PtxPrinter *p, const Block *block) {
       instr = instr->next;
     } else if (instr->op != T_YIELD) print_ptx_arithmetic(p, instr);
     retype_sums(p, instr);
+    if (!block->owner) exit_before_last_stores(p, instr);
   }
 }
 
