@@ -125,6 +125,11 @@ static const char *buffer_call(Writer *w, const Node *node) {
     return FORMAT(w, "load(%s)", layout_source(w, layout_name_for(w, result(node, 0))));
   case OP_TENSOR_STORE:
   case OP_BUFFER_STORE: return FORMAT(w, "store(%s)", operand_source(w, node, 1));
+  case OP_BUFFER_GATHER:
+    return FORMAT(w, "gather(%s, %d)", operand_source(w, node, 1), node->attributes.axis);
+  case OP_BUFFER_SCATTER:
+    return FORMAT(w, "scatter(%s, %s, %d)", operand_source(w, node, 3), operand_source(w, node, 1),
+                  node->attributes.axis);
   case OP_DEALLOCATE: return "_keep_alive()";
   default: return NULL;
   }

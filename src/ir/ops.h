@@ -235,6 +235,7 @@ typedef enum {
   FLAG_RELAXED = 1 << 19,   // a cluster barrier that orders no accesses
   FLAG_PAIRED = 1 << 20,
   FLAG_NEAR_BASE = 1 << 21, // a load or store is less than 2 GiB above its scalar pointer
+  FLAG_SHIFTED = 1 << 22, // a store whose elements have moved along the row by a run-time distance
 } Flag;
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;

@@ -46,6 +46,8 @@ static const Step steps[] = {
     {"clean-up", clean_up, BOTH}, // the conversions that turned out to change nothing
     {"sinking", sink_indices, GLUON},
     {"reloads", reload_conversions, TRITON},
+    {"columns", share_row_addresses, TRITON},
+    {"odd rows", realign_odd_rows, TRITON},
     {"order", order_global_accesses, TRITON},
     {"accesses", measure_accesses, BOTH}, // facts do not pass through buffers and roles
     {"strips", cut_stores_into_strips, TRITON},

@@ -24,6 +24,10 @@ void assume_signs(Kernel *kernel);
 void assume_near_bases(Kernel *kernel);
 // Loads each element once where neighbours share an address.
 void thin_loads(Kernel *kernel);
+// Makes it a premise that offsets do not wrap within a row, where that saves addresses.
+void share_row_addresses(Kernel *kernel);
+// Stores long rows that are not aligned in wide pieces, by way of a buffer.
+void realign_odd_rows(Kernel *kernel);
 // Adds a barrier between conflicting accesses that different warps make to one array.
 void order_global_accesses(Kernel *kernel);
 

@@ -10,6 +10,7 @@ import kiln.language as tl
 import numpy as np
 import pytest
 from backend import test_cases as cases
+from backend import test_odd_rows as odd_rows
 from backend import test_yardstick as yardstick
 from backend.targets import Memory
 
@@ -131,3 +132,9 @@ def test_a_launch_with_other_constants_is_refused(ejected, monkeypatch):
         again.function[(1,)](out, (starts, 2), 7, 16)
     with pytest.raises(kiln.CompilationError, match="in Gluon already"):
         again.kernel.eject()
+
+
+@pytest.mark.parametrize("target", ["sm_90"], indirect=True)
+def test_shifted_rows(target, ejected):
+    odd_rows.test_a_shifted_row_is_read_back(target)
+    assert_same_code(ejected)

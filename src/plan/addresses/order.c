@@ -12,6 +12,7 @@ typedef struct {
   Atomic update;       // of an atomic that may trade places with others of its kind
   const Value *origin; // NULL may be any
   const Type *pointers;
+  bool is_shifted;
   const Region *home;       // the innermost region around it that the walk has not left
   const Region *ordered_in; // further in, where a barrier has come since; or NULL
 } Earlier;
@@ -22,23 +23,25 @@ typedef struct {
   LIST(Earlier) accesses; // that no barrier follows on some path; without repeats
 } Order;
 
-static bool is_read_by_several_warps(const Earlier *access) {
+// Does the layout fail to name one warp for each element?
+static bool has_other_warps(const Earlier *access) {
   const Layout *layout = access->pointers->layout;
-  return access->op == OP_LOAD && (!layout || repeating_bits(layout, LEVEL_WARP));
+  return access->is_shifted ||
+         (access->op == OP_LOAD && (!layout || repeating_bits(layout, LEVEL_WARP)));
 }
 
 static bool may_collide(const Earlier *a, const Earlier *b) {
   if ((a->op == OP_LOAD && b->op == OP_LOAD) || (a->update && a->update == b->update)) return false;
   if (a->origin && b->origin && a->origin != b->origin) return false;
-  return a->pointers->layout != b->pointers->layout || is_read_by_several_warps(a) ||
-         is_read_by_several_warps(b);
+  return a->pointers->layout != b->pointers->layout || has_other_warps(a) || has_other_warps(b);
 }
 
 static void remember(Order *order, Earlier access) {
   for (int i = 0; i < order->accesses.count; i++) {
     Earlier *it = &order->accesses.items[i];
     if (it->op != access.op || it->update != access.update || it->origin != access.origin ||
-        it->pointers != access.pointers || it->home != access.home)
+        it->pointers != access.pointers || it->is_shifted != access.is_shifted ||
+        it->home != access.home)
       continue;
     if (!access.ordered_in) it->ordered_in = NULL;
     return;
@@ -79,6 +82,7 @@ static void note_access(Order *order, Node *node) {
                     commuting_update(order, node),
                     pointer_origin(pointers),
                     pointers->type,
+                    node->attributes.flags & FLAG_SHIFTED,
                     node->parent,
                     NULL};
   for (const Earlier *earlier; (earlier = find_collision(order, &access));) {
@@ -113,8 +117,10 @@ static bool has_barrier_of_its_own(const Node *node) {
 static void visit(Order *order, Region *body, bool is_second_trip) {
   EACH_NODE (node, body) {
     bool accesses = node->op == OP_LOAD || node->op == OP_STORE || node->op == OP_ATOMIC;
-    // Warps that poll may go round their loop a different number of times.
-    if (accesses && !(node->attributes.flags & FLAG_VOLATILE)) note_access(order, node);
+    // Warps that poll may go round their loop a different number of times. The ends of a shifted
+    // row follow its middle, which stands for them.
+    if (accesses && !(node->attributes.flags & (FLAG_VOLATILE | FLAG_PLANNED)))
+      note_access(order, node);
     if (has_barrier_of_its_own(node)) note_barrier(order, body);
     if (node->op != OP_IF && node->op != OP_FOR && node->op != OP_WHILE) continue;
     int count = node->regions.count;

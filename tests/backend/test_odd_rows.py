@@ -1,0 +1,103 @@
+"""Rows that start at any element: their stores are shifted, and their columns share an address."""
+
+from contextlib import nullcontext
+
+import kiln
+import kiln.language as tl
+import numpy as np
+import pytest
+from backend.targets import Memory, each_target
+from language.snippets import random
+
+TARGETS = ("gpu", "sm_90", "sm_86", "gfx942")
+BLOCK = 4096
+
+
+def is_shifted(kernel):
+    return any("shifted" in text for *_, text in kernel.remarks)
+
+
+@kiln.jit(do_not_specialize=["start", "width", "rows"])
+def place_rows(x, out, start, width, rows, INDEX: tl.constexpr, BLOCK: tl.constexpr):
+    row = tl.program_id(0) + tl.arange(0, 1)[:, None]
+    column = tl.arange(0, BLOCK)[None, :].to(INDEX)
+    inside = (column < width) & (row < rows)
+    tl.store(out + (start + row * width + column), tl.load(x + column) + row.to(tl.int8), inside)
+
+
+@each_target(*TARGETS)
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32])
+@pytest.mark.parametrize("index", [tl.int32, tl.int64], ids=str)
+def test_a_row_may_start_and_end_anywhere(target, dtype, index):
+    memory, x = Memory(target), random(BLOCK, dtype) // 2
+    for start, width in enumerate([4096, 4096, 4095, 4081, 4065, 2049, 33, 17, 1, 0, -5]):
+        expected = np.full(start + 3 * max(width, 0) + 1, 7, dtype)
+        out = memory.put(expected)
+        kernel = place_rows[(4,)](memory.put(x), out, start, width, 3, index, BLOCK)
+        expected[start:-1] = (x[: max(width, 0)] + np.arange(3, dtype=dtype)[:, None]).ravel()
+        np.testing.assert_array_equal(memory.get(out), expected)
+    assert target == "gfx942" or (is_shifted(kernel) and "st.global.v4" in kernel.asm["ptx"])
+
+
+@kiln.jit(do_not_specialize=["start", "first", "end"])
+def fill_between(out, start, first, end, FORM: tl.constexpr, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    masks = (None, column >= first, first + column < end, column % 3 < end, end - column > 0)
+    tl.store(out + start + column, column, masks[FORM])
+
+
+@each_target(*TARGETS)
+@pytest.mark.parametrize("form", range(5))
+def test_masks_of_other_forms(target, form):
+    memory, column = Memory(target), np.arange(BLOCK, dtype=np.int32)
+    for first, end in (5, 2), (2**31 - 9, 2**31 - 4), (-7, 1001):
+        out = memory.put(np.full(BLOCK + 3, -1, np.int32))
+        fill_between[(1,)](out, 3, first, end, form, BLOCK)
+        masks = (True, column >= first, first + column < end, column % 3 < end, end - column > 0)
+        np.testing.assert_array_equal(memory.get(out)[3:], np.where(masks[form], column, -1))
+
+
+@kiln.jit
+def scale_in_place(x, totals, width, BLOCK: tl.constexpr):
+    x += tl.program_id(0) * width
+    for _ in range(2):
+        for start in range(0, width, BLOCK):
+            at = start + tl.arange(0, BLOCK)
+            tl.store(x + at, tl.load(x + at, at < width) * 3, at < width)
+    tl.store(totals + tl.program_id(0), tl.sum(tl.load(x + tl.arange(0, BLOCK))))
+
+
+@each_target(*TARGETS)
+def test_a_shifted_row_is_read_back(target):
+    memory, start = Memory(target), random((3, 9001), np.int16)
+    x, totals = memory.put(start), memory.put(np.zeros(3, np.int32))
+    kernel = scale_in_place[(3,)](x, totals, 9001, BLOCK)
+    np.testing.assert_array_equal(memory.get(x), start * 9)
+    np.testing.assert_array_equal(memory.get(totals), (start * 9)[:, :BLOCK].sum(1))
+    assert target == "gfx942" or is_shifted(kernel)
+
+
+@kiln.jit(do_not_specialize=["start"])
+def read_from(x, out, back, start, STEP: tl.constexpr):
+    column = tl.arange(0, 2048)
+    row = tl.load(x + back + (start + column * STEP), column >= 8, other=0)
+    tl.store(out + column, row)
+
+
+@each_target("gpu", "sm_90")
+@pytest.mark.parametrize("step", [1, 3, -1])
+def test_offsets_that_wrap_within_a_row_still_do(target, step):
+    memory, x = Memory(target), random(8192, np.int16)
+    first = 2500 if step < 0 else 0
+
+    def check(start):
+        back = first - (start + 8 * step + 2**31) % 2**32 + 2**31
+        out = memory.put(np.zeros(2048, np.int16))
+        read_from[(1,)](memory.put(x), out, back, start, step)
+        np.testing.assert_array_equal(memory.get(out)[8:], x[first::step][:2040])
+
+    before, wrapping = kiln.testing.fallback_launches(), (2**31 - 5) * (1 if step > 0 else -1)
+    check(77)
+    assert kiln.testing.fallback_launches() == before
+    with nullcontext() if target == "gpu" else pytest.raises(kiln.KernelFault, match="overflows"):
+        check(wrapping)
