@@ -172,8 +172,10 @@ static void ask_again(const Assembler *assembler, Command command, const char *c
   *binary = other;
 }
 
-// ptxas names a line of the PTX. Its author, who may have written that inline, needs their own.
+// ptxas names a line of the PTX, or none. Its author, who may have written that inline, needs their
+// own.
 static KilnError *place_refusal(KilnError *refusal, const char *code) {
+  if (refusal->kind != KILN_ERROR_ASSEMBLER) return refusal;
   Path path;
   int line = find_source_line(code, figure_after(refusal->cause, ".ptx, line "), &path);
   if (!line) return refusal;

@@ -59,7 +59,7 @@ int blocks_within_reach(const char *ptx, int registers) {
 
 int find_source_line(const char *ptx, long line, Path *path) {
   const char *place = NULL;
-  for (const char *at = ptx; *at && line > 0; at = next_line(at), line--)
+  for (const char *at = ptx; *at && (line > 0 || !place); at = next_line(at), line--)
     if (operands_of(at, ".loc")) place = operands_of(at, ".loc");
   if (!place) return 0;
   char *rest;

@@ -17,7 +17,7 @@ KilnError *read_code_head(const KilnKernel *kernel, CodeHead *head);
 // a multiprocessor. Returns the blocks whose budget these registers narrowly miss, or 0.
 int blocks_within_reach(const char *ptx, int registers);
 
-// The source line that a line of PTX came from, or 0. Lines count from 1.
+// The source line that a line of PTX came from, or 0. Lines count from 1; 0 is the kernel's start.
 int find_source_line(const char *ptx, long line, Path *path);
 
 #endif

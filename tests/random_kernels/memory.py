@@ -58,7 +58,8 @@ def atomic(p):
         x = small(x, p.choice(["float32", "float32", "float64"]))
         pointer, name = p.argument(Buffer(x.dtype, is_small=True)), "add"
     if p.chance(0.5):
-        colliding = f"({whole_operand(p, x.shape, 'int32')} & 7)"
+        index = "uint32" if p.options["wide_addresses"] else "int32"  # data must still wrap
+        colliding = f"({whole_operand(p, x.shape, index)} & 7)"
         p.emit(f"tl.atomic_{name}({pointer} + {colliding}, {x}{guard})")
     else:
         address = f"{pointer} + {offsets(p, x.shape, permuted_range)}"

@@ -1,5 +1,6 @@
 """Finding and running ptxas, and the disk cache, with scripts in the assembler's place."""
 
+import re
 import resource
 from concurrent.futures import ThreadPoolExecutor
 
@@ -124,7 +125,8 @@ def test_an_assembler_that_fails_leaves_nothing_behind(bench, body, complaint):
     bench.ptxas("first", body)
     output = bench.folder / "out.cubin"
     limit = {"KILN_ASSEMBLER_TIMEOUT": 1} if "sleep" in body else {}
-    assert complaint in bench.assemble("-o", output, status=1, **limit).stderr
+    message = bench.assemble("-o", output, status=1, **limit).stderr
+    assert complaint in message and re.search(r"\.py:\d+: ", message)
     assert not output.exists()
     assert len(bench.entries()) <= 1  # its version
 
