@@ -4,13 +4,16 @@ import copy
 import ctypes
 import gc
 import os
+import shutil
 import sys
 import tempfile
 import types
+from pathlib import Path
 
 import kiln
 import kiln.language as tl
 import numpy as np
+from kiln.backends.nvidia.compiler import wheel_folders
 from kiln.runtime import driver
 from kiln.tools.tensor_descriptor import TensorDescriptor
 
@@ -138,14 +141,25 @@ def check_autotuning():
 
 
 def check_a_worker_does_the_assembling():
+    """PyTorch gives its workers a cache and a ptxas that their parent does not know."""
     source = kiln.compiler.ASTSource(increment, {"x": "*fp32"}, {"N": 16})
-    with tempfile.TemporaryDirectory() as workers, tempfile.TemporaryDirectory() as parents:
-        with kiln.knobs.cache.scope():
-            kiln.knobs.cache.dir = workers
-            kernel = copy.deepcopy(kiln.compile(source), {id(increment): increment})
-            kiln.knobs.cache.dir = parents
-            kernel[(1,)](x := GpuArray(np.zeros(16, np.float32)), 16)
-        assert (x.host == 1).all() and os.listdir(workers) and not os.listdir(parents)
+    real = shutil.which("ptxas", path=f"{wheel_folders()}:{os.environ['PATH']}")
+    for ptxas_stays in (True, False):  # a pickle may travel to another machine
+        with tempfile.TemporaryDirectory() as folder:
+            ptxas, workers, parents = (Path(folder, it) for it in ("ptxas", "workers", "parents"))
+            ptxas.write_text(f'#!/bin/sh\necho another build\nexec "{real}" "$@"\n')
+            ptxas.chmod(0o755)
+            with kiln.knobs.cache.scope(), kiln.knobs.nvidia.scope():
+                kiln.knobs.cache.dir, kiln.knobs.nvidia.ptxas_path = str(workers), str(ptxas)
+                kernel = copy.deepcopy(kiln.compile(source), {id(increment): increment})
+            entries = set(workers.rglob("*"))
+            if not ptxas_stays:
+                ptxas.unlink()
+            with kiln.knobs.cache.scope():
+                kiln.knobs.cache.dir = str(parents)
+                kernel[(1,)](x := GpuArray(np.zeros(16, np.float32)), 16)
+            assert (x.host == 1).all() and entries == set(workers.rglob("*")) != set()
+            assert parents.exists() != ptxas_stays
 
 
 def check_code_outlives_its_function():

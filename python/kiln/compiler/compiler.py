@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from _collections_abc import Mapping
 from time import perf_counter
 from types import SimpleNamespace
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
     from os import PathLike
     from typing import Any
+
+    from ..backends.nvidia.compiler import Toolchain
 
 __all__ = ["ASTSource", "CompiledKernel", "GPUTarget", "LazyDict", "compile", "make_backend"]
 
@@ -170,18 +173,21 @@ class _Assembly:
         self.image = image
         self.options = options
         self.resources: tuple[int, int] | None = None
-        self.cache_dir: str | None = None  # that has the binary; a worker's may not be its parent's
+        self.made_by: Toolchain | None = None
 
-    def toolchain(self) -> tuple[str | None, str | None, str, str | None]:
-        assembler, search_path, cache_dir, arguments = self.options.toolchain()
-        return assembler, search_path, self.cache_dir or cache_dir, arguments
+    def toolchain(self) -> Toolchain:
+        """Only the one that made the binary finds it, and a worker's is not its parent's."""
+        if self.made_by and (self.made_by[0] is None or os.path.exists(self.made_by[0])):
+            return self.made_by
+        return self.options.toolchain()
 
     def finish(self) -> tuple[int, int]:
         """Leaves the binary in the disk cache. Returns a thread's registers and spilled bytes."""
         if self.resources is None:
+            toolchain = self.toolchain()
             try:
-                self.resources = _kiln.assemble(self.image, self.toolchain())[1:]
-                self.cache_dir = knobs.cache.dir
+                self.resources = _kiln.assemble(self.image, toolchain)[1:]
+                self.made_by = toolchain
             except PTXASError:  # loading reports it, or has the driver compile the PTX
                 return 0, 0
         return self.resources

@@ -129,11 +129,18 @@ def constant_native(declaration: Callable[..., Any]) -> Any:
 
 def library_names(module: str) -> Callable[[str], Any]:
     """Returns a `__getattr__` that gives a module all else that its namesake in C has."""
+    missing: set[str] = set()  # pickle asks every module for the same names, again and again
+
+    def look_up(host: Host, name: str) -> Any:
+        found = host.find_named(front_end_name(module, name))
+        if found is None and not host.has_kernel:  # in a kernel, a limit may have been the cause
+            missing.add(name)
+        return found
 
     def find(name: str) -> Any:
         found = None
-        if not name.startswith(("__", "_kiln")):
-            found = _ask(lambda host: host.find_named(front_end_name(module, name)))
+        if not name.startswith(("__", "_kiln")) and name not in missing:
+            found = _ask(lambda host: look_up(host, name))
         if found is None:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         if isinstance(found, Handle):  # a class of the library, which each compilation makes anew
