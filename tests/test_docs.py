@@ -2,8 +2,8 @@
 
 The blocks of a page that are fenced as `python` run as one script; `py` marks a fragment. A block
 whose first line is `# NAME.py` is saved under that name instead. Then each `kiln` and
-`python -m kiln` command of its `sh` blocks runs, in the same folder, which has `bench` and
-`examples` in it.
+`python -m kiln` command of its `sh` blocks runs, in the same folder, which has `bench`,
+`examples` and `tests` in it.
 """
 
 import os
@@ -36,7 +36,7 @@ def commands(page):
 
 @each_page
 def test_examples_run(page, tmp_path):
-    for folder in ("bench", "examples"):
+    for folder in ("bench", "examples", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     script = ""
     for block in blocks(page, "python"):
