@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 # The assembler, folders to look for one in, the cache's folder, more options for the assembler.
-_Toolchain = tuple[str | None, str | None, str | None, str | None]
+Toolchain = tuple[str | None, str | None, str | None, str | None]
 
 version: str
 
@@ -64,8 +64,8 @@ def within_scope(host: Any, target: str, warps: int, action: Callable[[Any], _T]
     """Returns `action(host)`, called with a scope that belongs to no kernel."""
 
 def describe(kernel: bytes) -> dict[str, Any]: ...
-def inspect(kernel: bytes, toolchain: _Toolchain) -> str: ...
-def assemble(kernel: bytes, toolchain: _Toolchain) -> tuple[bytes, int, int]:
+def inspect(kernel: bytes, toolchain: Toolchain) -> str: ...
+def assemble(kernel: bytes, toolchain: Toolchain) -> tuple[bytes, int, int]:
     """Returns the cubin, and the registers and spilled bytes of a thread."""
 
 def target(name: str | None) -> dict[str, Any]: ...
@@ -75,7 +75,7 @@ def open_device(ordinal: int) -> Device: ...
 def load(
     device: Device,
     kernel: bytes,
-    toolchain: _Toolchain,
+    toolchain: Toolchain,
     parameters: tuple[tuple[str, Any, bool], ...],
     cooperative: bool,
     dependent: bool,

@@ -194,3 +194,11 @@ void retract_premises(Premises *premises, int terms) {
   premises->kernel->record.premises.count = terms;
   premises->terms = (Map){0};
 }
+
+bool try_assuming_at_least(Premises *premises, const Value *value, int64_t least) {
+  int terms = premises->kernel->record.premises.count;
+  assume_at_least(premises, value, least);
+  if (!premises_are_full(premises)) return true;
+  retract_premises(premises, terms);
+  return false;
+}

@@ -30,6 +30,8 @@ Node *hint_multiple(Kernel *kernel, int parameter, const int *unit);
 bool premises_are_full(const Premises *premises);
 // Takes back all that was assumed since the kernel had so many terms.
 void retract_premises(Premises *premises, int terms);
+// As `assume_at_least`, unless the launcher has no room for that. Returns whether it has.
+bool try_assuming_at_least(Premises *premises, const Value *value, int64_t least);
 
 // For a scalar that a FOR advances by the same amount on each trip: that amount. Else NULL.
 const Value *advance_per_trip(const Value *state);

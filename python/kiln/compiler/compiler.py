@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from os import PathLike
     from typing import Any
 
-    from ..backends.nvidia.compiler import Toolchain
-
 __all__ = ["ASTSource", "CompiledKernel", "GPUTarget", "LazyDict", "compile", "make_backend"]
 
 
@@ -173,9 +171,9 @@ class _Assembly:
         self.image = image
         self.options = options
         self.resources: tuple[int, int] | None = None
-        self.made_by: Toolchain | None = None
+        self.made_by: _kiln.Toolchain | None = None
 
-    def toolchain(self) -> Toolchain:
+    def toolchain(self) -> _kiln.Toolchain:
         """Only the one that made the binary finds it, and a worker's is not its parent's."""
         if self.made_by and (self.made_by[0] is None or os.path.exists(self.made_by[0])):
             return self.made_by

@@ -2,8 +2,7 @@
 //
 // In `base + (start + column)` the 32-bit sum may wrap between any two columns unless `start` is
 // aligned, so each element needs an address of its own. On the premise that it does not, this
-// becomes
-// `(base + start) + column`, and the columns go into the instructions as constants.
+// becomes `(base + start) + column`, and the columns go into the instructions as constants.
 #include <stdlib.h>
 
 #include "analysis/facts.h"
@@ -36,15 +35,6 @@ static bool has_many_addresses(Kernel *kernel, const Value *pointers, const Fact
   return addresses >= FEWEST_ADDRESSES && bytes < WIDE_BYTES;
 }
 
-static bool assume_no_wrap(Premises *premises, const Value *offsets) {
-  int terms = premises->kernel->record.premises.count;
-  if (launch_knowledge(premises, offsets) == KNOWN_NOT) return false;
-  assume_at_least(premises, offsets, FLOOR);
-  if (!premises_are_full(premises)) return true;
-  retract_premises(premises, terms);
-  return false;
-}
-
 static void split_off_columns(Kernel *kernel, Node *node, int dim, int step) {
   Builder b = builder_before(kernel, node);
   Value *offsets = operand(node, 1);
@@ -66,7 +56,9 @@ void share_row_addresses(Kernel *kernel) {
     for (int d = dims.rank - 1; d >= 0 && offsets->type->element == SCALAR_I32; d--) {
       int step = even_step(&facts[offsets->id], &dims, d);
       if (!step || !has_many_addresses(kernel, result(node, 0), facts, d)) continue;
-      if (assume_no_wrap(&premises, offsets)) split_off_columns(kernel, node, d, step);
+      if (launch_knowledge(&premises, offsets) != KNOWN_NOT &&
+          try_assuming_at_least(&premises, offsets, FLOOR))
+        split_off_columns(kernel, node, d, step);
       break;
     }
   }

@@ -103,13 +103,8 @@ static void narrow_divisions(Kernel *kernel) {
 // Any division is cheaper without a sign. But a premise that fails costs the launch all the others,
 // so for that alone it must be all but certain.
 static bool leave_to_launcher(Premises *premises, const Node *division, bool improves) {
-  Kernel *kernel = premises->kernel;
-  if (!improves && !only_grows(kernel, operand(division, 0))) return false;
-  int terms = kernel->record.premises.count;
-  assume_at_least(premises, operand(division, 0), 0);
-  if (!premises_are_full(premises)) return true;
-  retract_premises(premises, terms);
-  return false;
+  if (!improves && !only_grows(premises->kernel, operand(division, 0))) return false;
+  return try_assuming_at_least(premises, operand(division, 0), 0);
 }
 
 // An assertion would make every trip wait for its products.

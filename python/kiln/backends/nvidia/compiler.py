@@ -13,9 +13,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    # The fields of a KilnToolchain: the assembler, where to look for one, the cache, its options.
-    Toolchain = tuple[str | None, str | None, str, str | None]
-
 # Triton 3.3 asked for warp roles with these. Kiln chooses the roles by itself.
 WARP_ROLE_OPTIONS = (
     "num_buffers_warp_spec", "num_consumer_groups", "reg_dec_producer", "reg_inc_consumer",
@@ -113,7 +110,7 @@ class CUDAOptions:
             | VERIFY * knobs.compilation.verify
         )
 
-    def toolchain(self) -> Toolchain:
+    def toolchain(self) -> _kiln.Toolchain:
         if self.backend_name != "cuda":
             return None, None, knobs.cache.dir, None
         return knobs.nvidia.ptxas_path, wheel_folders(), knobs.cache.dir, self.ptx_options
