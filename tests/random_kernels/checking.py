@@ -126,7 +126,7 @@ def fault_in(program, on_launched=None, copy=None):
     except kiln.OutOfResources:
         return TOO_LARGE
     except PTXASError as error:
-        return TOO_LARGE if "Register allocation failed" in str(error) else f"ptxas: {error}"
+        return f"ptxas: {error}"
     except (kiln.CompilationError, kiln.KernelFault) as error:
         return f"{getattr(error, 'error_message', None) or error.kind}: {error}"
     except RuntimeError as error:
