@@ -25,7 +25,7 @@ static uint32_t unpadded_bits(const Shape *shape) {
   return bits;
 }
 
-static int bits_under(const Value *mask, const Node *access, const Facts *facts,
+static int bits_under(const Value *mask, bool may_straddle, const Node *access, const Facts *facts,
                       const Bases *bases) {
   const Facts *pointer = &facts[operand(access, 0)->id];
   uint32_t usable = pointer->exact & unpadded_bits(&operand(access, 0)->type->shape);
@@ -38,14 +38,14 @@ static int bits_under(const Value *mask, const Node *access, const Facts *facts,
     run |= basis;
     if (!is_power_of_two(basis) || !(usable & basis) ||
         pointer->step[trailing_zeros(basis)] != bytes ||
-        zeros_outside(pointer, run) <= log2_floor((uint64_t)bytes))
+        (!may_straddle && zeros_outside(pointer, run) <= log2_floor((uint64_t)bytes)))
       break;
   }
   return count;
 }
 
 int vector_bits(const Node *access, const Facts *facts, const Bases *bases) {
-  return bits_under(operand(access, 1), access, facts, bases);
+  return bits_under(operand(access, 1), false, access, facts, bases);
 }
 
 // Is it made of bounds on an index, which are the same for all elements?
@@ -77,12 +77,13 @@ bool has_ragged_end(const Node *access, const Facts *facts) {
   if (!is_row || !is_interval(mask, facts, (uint32_t)low_bits(index_bits(&dims)), 0)) return false;
   Bases order = {0};
   while (order.count < index_bits(&dims)) add_basis(&order, UINT32_C(1) << order.count);
-  return bits_under(NULL, access, facts, &order) > vector_bits(access, facts, &order);
+  return bits_under(NULL, false, access, facts, &order) > vector_bits(access, facts, &order);
 }
 
 int whole_vector_bits(const Node *access, const Facts *facts, const Bases *bases) {
-  return bits_under(has_ragged_end(access, facts) ? NULL : operand(access, 1), access, facts,
-                    bases);
+  bool straddles = access->attributes.flags & FLAG_STRADDLES;
+  const Value *mask = straddles || has_ragged_end(access, facts) ? NULL : operand(access, 1);
+  return bits_under(mask, straddles, access, facts, bases);
 }
 
 // A run of registers ascends through memory only if no other basis flips the run's bits.
@@ -96,16 +97,18 @@ static int undisturbed_bits(const Layout *layout, int count) {
   return kept;
 }
 
+void measure_access(Node *node, const Facts *facts) {
+  const Layout *layout = operand(node, 0)->type->layout;
+  Access *access = &node->attributes.access;
+  access->vector = access->whole_vector = 1;
+  if (!layout) return;
+  const Bases *registers = &layout->level[LEVEL_REGISTER];
+  access->vector <<= undisturbed_bits(layout, vector_bits(node, facts, registers));
+  access->whole_vector <<= undisturbed_bits(layout, whole_vector_bits(node, facts, registers));
+}
+
 void measure_accesses(Kernel *kernel) {
   const Facts *facts = find_facts(kernel);
-  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
-    if (!takes_pointers(node)) continue;
-    const Layout *layout = operand(node, 0)->type->layout;
-    Access *access = &node->attributes.access;
-    access->vector = access->whole_vector = 1;
-    if (!layout) continue;
-    const Bases *registers = &layout->level[LEVEL_REGISTER];
-    access->vector <<= undisturbed_bits(layout, vector_bits(node, facts, registers));
-    access->whole_vector <<= undisturbed_bits(layout, whole_vector_bits(node, facts, registers));
-  }
+  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
+    if (takes_pointers(node)) measure_access(node, facts);
 }

@@ -32,8 +32,8 @@ static Phrase through_pointers(Writer *w, const Node *node) {
   static const char *const scopes[] = {NULL, "\"cta\"", "\"sys\""};
   const Attributes *a = &node->attributes;
   Phrase x[4] = {0}, out = {.binding = BINDS_ALL};
-  out.layout = phrase_together(w, node->op == OP_COPY_ASYNC ? 2 : node->operands.count,
-                               node->operands.items, FIRST_IS_WHOLE, x);
+  int count = node->op == OP_COPY_ASYNC ? 2 : node->op == OP_LOAD ? 3 : node->operands.count;
+  out.layout = phrase_together(w, count, node->operands.items, FIRST_IS_WHOLE, x);
   const char *pointer = x[0].text, *mask = keyword(w, "mask", x[1].text),
              *cache = cache_keywords(w, node);
   if (node->op == OP_LOAD) {

@@ -65,7 +65,7 @@ static void check_flags(Writer *w, const Node *node) {
   unsigned written = FLAG_FLUSH | FLAG_APPROXIMATE | FLAG_KEEPS_NAN | FLAG_NOT_NEGATIVE |
                      FLAG_IMPURE | FLAG_REVERSE | FLAG_PADS_NAN | FLAG_DESCENDS | FLAG_FLATTEN |
                      FLAG_HEX | FLAG_COUNTED | FLAG_EACH_WARP | FLAG_COMPLETE | FLAG_VOLATILE |
-                     FLAG_PLANNED | FLAG_UNDEFINED | FLAG_NEAR_BASE | FLAG_SHIFTED;
+                     FLAG_PLANNED | FLAG_UNDEFINED | FLAG_NEAR_BASE | FLAG_SHIFTED | FLAG_STRADDLES;
   if (node->attributes.flags & ~written) cannot_eject(w, node, "its flags");
 }
 

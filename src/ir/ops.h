@@ -102,7 +102,8 @@ enum { VARIADIC = -1 };
   X(DOT,       "dot",       VARIADIC, OPEN) \
   \
   /* Tiles of one shape and layout, or scalars; {access}. A masked load without `other` gives 0. */ \
-  X(LOAD,   "load",   3, READS_GLOBAL)  /* pointer, mask?, other? */ \
+  /* pointer, mask?, other?; then, for FLAG_STRADDLES, how many elements the mask lets through */ \
+  X(LOAD,   "load",   VARIADIC, READS_GLOBAL) \
   X(STORE,  "store",  3, WRITES_GLOBAL) /* pointer, mask?, value */ \
   /* pointer, mask?, value, expected? {mode: Atomic}. Only an element's owner gets its old value: */ \
   /* `expand` hands it on to the threads that repeat it. */ \
@@ -236,6 +237,7 @@ typedef enum {
   FLAG_PAIRED = 1 << 20,
   FLAG_NEAR_BASE = 1 << 21, // a load or store is less than 2 GiB above its scalar pointer
   FLAG_SHIFTED = 1 << 22, // a store whose elements have moved along the row by a run-time distance
+  FLAG_STRADDLES = 1 << 23, // a row's load whose wide runs need no alignment
 } Flag;
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;
@@ -271,7 +273,7 @@ typedef struct {
   // Set by `analysis`: each aligned run of this many registers has consecutive addresses, aligned
   // to their total size, and one mask.
   int vector;
-  int whole_vector; // likewise, but the mask of a row's last run may end inside it
+  int whole_vector; // likewise, but a row's mask may end inside a run; see FLAG_STRADDLES
 } Access;
 
 #endif

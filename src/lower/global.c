@@ -158,6 +158,10 @@ static Term **load_words(Lowering *l, const Node *node, Runs kind, int group) {
 // A branch round single elements saves a test for each. It also keeps the assembler from issuing
 // them two at a time between their uses, as it may do to save registers.
 void lower_load(Lowering *l, const Node *node) {
+  if (node->attributes.flags & FLAG_STRADDLES) {
+    lower_straddling_load(l, node);
+    return;
+  }
   Thread *t = l->thread;
   const Value *tile = result(node, 0);
   Term *is_cut = has_cut_run(l, node), *is_rare = is_cut ? is_cut : has_masked_element(l, node);

@@ -19,6 +19,7 @@ LowerOp lower_buffer_load, lower_buffer_store, lower_buffer_gather,
 LowerOp lower_convert, lower_gather; // shuffle.c
 LowerOp lower_reduce;                // reduce.c
 LowerOp lower_multiply;              // rescale.c
+LowerOp lower_straddling_load;       // straddle.c
 LowerOp lower_scan;                  // scan.c
 
 // What those files share.

@@ -40,6 +40,7 @@ static const Step steps[] = {
     {"stacking", stack_loads, TRITON},
     {"row sums", defer_row_sums, TRITON},
     {"staging", stage_accesses, TRITON},
+    {"straddling", favour_straddling_loads, TRITON},
     {"dots", select_dots, TRITON}, // reads staged operands in place
     {"dead code", drop_dead_code, BOTH},
     {"layouts", assign_layouts, BOTH},
@@ -47,7 +48,8 @@ static const Step steps[] = {
     {"sinking", sink_indices, GLUON},
     {"reloads", reload_conversions, TRITON},
     {"columns", share_row_addresses, TRITON},
-    {"odd rows", realign_odd_rows, TRITON},
+    {"odd loads", straddle_odd_loads, BOTH},
+    {"odd stores", shift_odd_stores, TRITON},
     {"order", order_global_accesses, TRITON},
     {"accesses", measure_accesses, BOTH}, // facts do not pass through buffers and roles
     {"strips", cut_stores_into_strips, TRITON},

@@ -27,7 +27,11 @@ void thin_loads(Kernel *kernel);
 // Makes it a premise that offsets do not wrap within a row, where that saves addresses.
 void share_row_addresses(Kernel *kernel);
 // Stores long rows that are not aligned in wide pieces, by way of a buffer.
-void realign_odd_rows(Kernel *kernel);
+void shift_odd_stores(Kernel *kernel);
+// Marks the loads of such rows that should get the layout of aligned ones.
+void favour_straddling_loads(Kernel *kernel);
+// Loads such rows in wide pieces, where the layout gives a thread long runs of them.
+void straddle_odd_loads(Kernel *kernel);
 // Adds a barrier between conflicting accesses that different warps make to one array.
 void order_global_accesses(Kernel *kernel);
 

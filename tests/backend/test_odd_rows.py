@@ -1,4 +1,4 @@
-"""Rows that start at any element: their stores are shifted, and their columns share an address."""
+"""Rows that start at any element: they move in wide pieces, and their columns share an address."""
 
 from contextlib import nullcontext
 
@@ -7,6 +7,8 @@ import kiln.language as tl
 import numpy as np
 import pytest
 from backend.targets import Memory, each_target
+from kiln.experimental import gluon
+from kiln.experimental.gluon import language as gl
 from language.snippets import random
 
 TARGETS = ("gpu", "sm_90", "sm_86", "gfx942")
@@ -75,6 +77,84 @@ def test_a_shifted_row_is_read_back(target):
     np.testing.assert_array_equal(memory.get(x), start * 9)
     np.testing.assert_array_equal(memory.get(totals), (start * 9)[:, :BLOCK].sum(1))
     assert target == "gfx942" or is_shifted(kernel)
+
+
+def straddles(kernel):
+    return any("each thread shifts" in text for *_, text in kernel.remarks)
+
+
+@kiln.jit(do_not_specialize=["start", "width", "rows"])
+def widen_rows(x, out, start, width, rows, INDEX: tl.constexpr, OTHER: tl.constexpr):
+    row = tl.program_id(0) + tl.arange(0, 1)[:, None]
+    column = tl.arange(0, 4096)[None, :].to(INDEX)
+    other = column % 100 if OTHER == "tile" else OTHER
+    values = tl.load(x + (start + row * width + column), (column < width) & (row < rows), other)
+    tl.store(out + row * 4096 + column, values)
+
+
+# The array ends with its last row, so the simulator reports any read beyond the mask.
+@each_target(*TARGETS)
+@pytest.mark.parametrize(
+    ("dtype", "wider"), [(np.int8, np.int8), (np.uint8, np.int32), (np.float16, np.float16)]
+)
+@pytest.mark.parametrize(("index", "other"), [(tl.int32, -3), (tl.int64, "tile")], ids=str)
+def test_a_loaded_row_may_start_and_end_anywhere(target, dtype, wider, index, other):
+    memory = Memory(target)
+    widths = [4096, 4096, 4095, 4081, 4080, 4065, 2049, 49, 48, 47, 33, 32, 17, 16, 1, 0, -5]
+    for start, width in enumerate(widths):
+        kept = max(width, 0)
+        x, out = random(start + 3 * kept, dtype), memory.put(np.zeros((4, BLOCK), wider))
+        kernel = widen_rows[(4,)](memory.put(x), out, start, width, 3, index, other)
+        masked = np.arange(BLOCK) % 100 if other == "tile" else np.full(BLOCK, other)
+        expected = np.tile(masked.astype(dtype), (4, 1))
+        expected[:3, :kept] = x[start:].reshape(3, kept)
+        np.testing.assert_array_equal(memory.get(out), expected)
+    assert target == "gfx942" or (straddles(kernel) and "ld.global.v" in kernel.asm["ptx"])
+
+
+@kiln.jit
+def sum_of_products(x, y, totals, width, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    total = tl.zeros((BLOCK,), tl.int32)
+    for start in range(0, width, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        left = tl.load(x + row * width + at, at < width, other=0)
+        total += left.to(tl.int32) * tl.load(y + row + at, at < width, other=0)
+    tl.store(totals + row, tl.sum(total))
+
+
+@each_target(*TARGETS)
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+def test_rows_of_two_arrays_are_loaded_in_a_loop(target, dtype):
+    memory, rows, width = Memory(target), 17, 4111
+    x, y = random((rows, width), dtype), random(width + rows - 1, np.int8)
+    totals = memory.put(np.zeros(rows, np.int32))
+    kernel = sum_of_products[(rows,)](memory.put(x), memory.put(y), totals, width, 2048)
+    windows = np.lib.stride_tricks.sliding_window_view(y, width)
+    expected = (x.astype(np.int32) * windows).sum(1, dtype=np.int32)
+    np.testing.assert_array_equal(memory.get(totals), expected)
+    assert target == "gfx942" or straddles(kernel)
+
+
+@gluon.jit(do_not_specialize=["start"])
+def add_one(x, out, start, RUN: gl.constexpr, IN_PLACE: gl.constexpr):
+    column = gl.arange(0, 2048, gl.BlockedLayout([RUN], [32], [4], [0]))
+    row = gl.load(x + start + column) + 1
+    gl.store((x + start if IN_PLACE else out) + column, row)
+
+
+@each_target("gpu", "sm_90")
+@pytest.mark.parametrize("run", [2, 4, 8, 16, 32])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_chosen_layout_straddles_unless_neighbours_write(target, run, in_place):
+    memory = Memory(target)
+    for start in range(17):
+        values = random(start + 2048, np.uint8)
+        x, out = memory.put(values.copy()), memory.put(np.zeros(2048, np.uint8))
+        kernel = add_one[(1,)](x, out, start, run, in_place)
+        got = memory.get(x)[start:] if in_place else memory.get(out)
+        np.testing.assert_array_equal(got, values[start:] + 1)
+    assert straddles(kernel) == (run >= 4 and not in_place)
 
 
 @kiln.jit(do_not_specialize=["start"])

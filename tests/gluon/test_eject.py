@@ -138,3 +138,9 @@ def test_a_launch_with_other_constants_is_refused(ejected, monkeypatch):
 def test_shifted_rows(target, ejected):
     odd_rows.test_a_shifted_row_is_read_back(target)
     assert_same_code(ejected)
+
+
+@pytest.mark.parametrize("target", ["sm_90"], indirect=True)
+def test_straddling_loads(target, ejected):
+    odd_rows.test_rows_of_two_arrays_are_loaded_in_a_loop(target, np.int8)
+    assert_same_code(ejected)

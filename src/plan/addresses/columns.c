@@ -3,10 +3,10 @@
 // In `base + (start + column)` the 32-bit sum may wrap between any two columns unless `start` is
 // aligned, so each element needs an address of its own. On the premise that it does not, this
 // becomes `(base + start) + column`, and the columns go into the instructions as constants.
+#include "plan/addresses/columns.h"
+
 #include <stdlib.h>
 
-#include "analysis/facts.h"
-#include "plan/premises.h"
 #include "plan/steps.h"
 
 // A row that wrapped would end below FLOOR, since it reaches no further than that.
@@ -35,14 +35,28 @@ static bool has_many_addresses(Kernel *kernel, const Value *pointers, const Fact
   return addresses >= FEWEST_ADDRESSES && bytes < WIDE_BYTES;
 }
 
-static void split_off_columns(Kernel *kernel, Node *node, int dim, int step) {
-  Builder b = builder_before(kernel, node);
+static int column_step(const Value *pointers, const Facts *facts, int dim) {
+  const Value *offsets = made_by(pointers, OP_OFFSET) ? operand(pointers->node, 1) : NULL;
+  if (!offsets || offsets->type->element != SCALAR_I32) return 0;
+  Dims dims = dims_of(&offsets->type->shape);
+  return even_step(&facts[offsets->id], &dims, dim);
+}
+
+bool split_off_columns(Premises *premises, const Value *pointers, const Facts *facts, int dim) {
+  int step = column_step(pointers, facts, dim);
+  if (!step || !premises->kernel->options.may_assume) return false;
+  Node *node = pointers->node;
   Value *offsets = operand(node, 1);
+  if (launch_knowledge(premises, offsets) == KNOWN_NOT ||
+      !try_assuming_at_least(premises, offsets, FLOOR))
+    return false;
+  Builder b = builder_before(premises->kernel, node);
   Value *columns = build_binary(&b, OP_MUL, build_coordinate(&b, offsets->type, dim),
                                 build_number(&b, offsets->type, step));
   Value *starts = build_binary(&b, OP_SUB, offsets, columns);
   node->operands.items[0] = build_binary(&b, OP_OFFSET, operand(node, 0), starts);
   node->operands.items[1] = columns;
+  return true;
 }
 
 void share_row_addresses(Kernel *kernel) {
@@ -51,14 +65,11 @@ void share_row_addresses(Kernel *kernel) {
   Premises premises = {.kernel = kernel};
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (node->op != OP_OFFSET || !is_tile(result(node, 0))) continue;
-    const Value *offsets = operand(node, 1);
-    Dims dims = dims_of(&offsets->type->shape);
-    for (int d = dims.rank - 1; d >= 0 && offsets->type->element == SCALAR_I32; d--) {
-      int step = even_step(&facts[offsets->id], &dims, d);
-      if (!step || !has_many_addresses(kernel, result(node, 0), facts, d)) continue;
-      if (launch_knowledge(&premises, offsets) != KNOWN_NOT &&
-          try_assuming_at_least(&premises, offsets, FLOOR))
-        split_off_columns(kernel, node, d, step);
+    const Value *pointers = result(node, 0);
+    for (int d = pointers->type->shape.rank - 1; d >= 0; d--) {
+      if (!column_step(pointers, facts, d) || !has_many_addresses(kernel, pointers, facts, d))
+        continue;
+      split_off_columns(&premises, pointers, facts, d);
       break;
     }
   }
