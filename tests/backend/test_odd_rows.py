@@ -95,7 +95,7 @@ def widen_rows(x, out, start, width, rows, INDEX: tl.constexpr, OTHER: tl.conste
 # The array ends with its last row, so the simulator reports any read beyond the mask.
 @each_target(*TARGETS)
 @pytest.mark.parametrize(
-    ("dtype", "wider"), [(np.int8, np.int8), (np.uint8, np.int32), (np.float16, np.float16)]
+    ("dtype", "wider"), [(np.int8, np.int8), (np.uint8, np.int32), (np.int8, np.float16)]
 )
 @pytest.mark.parametrize(("index", "other"), [(tl.int32, -3), (tl.int64, "tile")], ids=str)
 def test_a_loaded_row_may_start_and_end_anywhere(target, dtype, wider, index, other):
@@ -110,6 +110,40 @@ def test_a_loaded_row_may_start_and_end_anywhere(target, dtype, wider, index, ot
         expected[:3, :kept] = x[start:].reshape(3, kept)
         np.testing.assert_array_equal(memory.get(out), expected)
     assert target == "gfx942" or (straddles(kernel) and "ld.global.v" in kernel.asm["ptx"])
+
+
+@kiln.jit(do_not_specialize=["start", "first", "end"])
+def read_between(x, out, start, first, end, FORM: tl.constexpr, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    masks = (None, column >= first, first + column < end, column % 3 < end, end - column > 0)
+    tl.store(out + column, tl.load(x + start + column, masks[FORM]))
+
+
+@each_target(*TARGETS)
+@pytest.mark.parametrize("form", range(5))
+def test_loads_under_masks_of_other_forms(target, form):
+    memory, column = Memory(target), np.arange(BLOCK, dtype=np.int32)
+    for first, end in (5, 2), (2**31 - 9, 2**31 - 4), (-7, 1001):
+        x, out = random(BLOCK + 3, np.int8), memory.put(np.ones(BLOCK, np.int8))
+        read_between[(1,)](memory.put(x), out, 3, first, end, form, BLOCK)
+        masks = (True, column >= first, first + column < end, column % 3 < end, end - column > 0)
+        np.testing.assert_array_equal(memory.get(out), np.where(masks[form], x[3:], 0))
+
+
+@kiln.jit
+def halve_rows(x, out, width, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    at = tl.program_id(0) * width + column
+    tl.store(out + at, tl.load(x + at, column < width) >> 1, column < width)
+
+
+@each_target(*TARGETS)
+def test_a_row_is_wide_on_its_way_in_and_out(target):
+    memory, x = Memory(target), random((17, 4093), np.int8)
+    out = memory.put(np.zeros_like(x))
+    kernel = halve_rows[(17,)](memory.put(x), out, 4093, BLOCK)
+    np.testing.assert_array_equal(memory.get(out), x >> 1)
+    assert target == "gfx942" or (straddles(kernel) and is_shifted(kernel))
 
 
 @kiln.jit

@@ -12,7 +12,7 @@
 #include "plan/steps.h"
 
 enum { WORD_BYTES = 4, SHORTEST_RUN = 4, LONG_ROW = 1024 };
-enum { FEWEST_BYTES = 32, FEWEST_BYTES_IN_LOOP = 16, MOST_WORK_PER_BYTE = 4 };
+enum { FEWEST_EACH = 16, MOST_WORK_PER_BYTE = 4 };
 
 // A thread also reads its neighbours' elements, so nothing may write them meanwhile.
 static Footprint writes_of(const Kernel *kernel) {
@@ -41,7 +41,7 @@ static bool may_straddle(const Row *row, const Footprint *writes) {
 
 // Tiles of one size tend to share a layout, so all their loads straddle or none does.
 typedef struct {
-  bool is_refused;
+  bool is_refused, is_stored;
   int64_t bytes, work; // for each element
   LIST(Node *) loads;
 } Size;
@@ -52,11 +52,10 @@ static bool is_in_loop(const Node *node) {
   return false;
 }
 
-static bool is_worth_straddling(Row *row, const Footprint *writes) {
-  const Kernel *kernel = row->b.kernel;
-  int size = accessed_bytes(row->access), threads = kernel->options.warps * kernel->chip->warp_size;
-  int fewest = is_in_loop(row->access) ? FEWEST_BYTES_IN_LOOP : FEWEST_BYTES;
-  if (!may_straddle(row, writes) || row->length * size < fewest * threads) return false;
+// Outside a loop, loads of two bytes keep the memory busy as they are.
+static bool could_gain(Row *row, const Footprint *writes) {
+  int size = accessed_bytes(row->access);
+  if (!may_straddle(row, writes) || (size > 1 && !is_in_loop(row->access))) return false;
   for (int bit = 0; 1 << bit < row->length; bit++)
     if (row->facts[operand(row->access, 0)->id].step[bit] != size << bit) return false;
   return count_elements(row);
@@ -65,8 +64,10 @@ static bool is_worth_straddling(Row *row, const Footprint *writes) {
 static void weigh_access(Kernel *kernel, Node *access, const Facts *facts, const Footprint *writes,
                          Size *size) {
   Row row = row_of(kernel, access, facts);
-  if (is_worth_straddling(&row, writes)) PUSH(kernel->ctx, size->loads, access);
-  else size->is_refused |= !widest_access(kernel, access, facts);
+  if (could_gain(&row, writes)) PUSH(kernel->ctx, size->loads, access);
+  else if (access->op != OP_STORE || !is_worth_shifting(kernel, access, facts))
+    size->is_refused |= !widest_access(kernel, access, facts);
+  size->is_stored |= access->op == OP_STORE;
   size->bytes += accessed_bytes(access);
 }
 
@@ -76,9 +77,20 @@ static void weigh_work(const Node *node, bool *is_data, Size *size) {
   for (int i = 0; i < node->operands.count; i++)
     takes_data |= is_tile(operand(node, i)) && is_data[operand(node, i)->id];
   for (int i = 0; i < node->results.count; i++) is_data[result(node, i)->id] = takes_data;
-  bool combines = node->op == OP_REDUCE || node->op == OP_SCAN;
-  size->work += takes_data && (combines || has_trait(node, ELEMENTWISE));
-  size->is_refused |= combines && is_in_loop(node);
+  size->work += takes_data && has_trait(node, ELEMENTWISE);
+  if (node->op != OP_REDUCE && node->op != OP_SCAN) return;
+  EACH_NODE (step, region(node, 0)) size->work += has_trait(step, ELEMENTWISE);
+  size->is_refused |= is_in_loop(node);
+}
+
+// A block that only reads one tile needs twice as much of it, to make up for the row's ends.
+static bool pays(const Kernel *kernel, const Size *size) {
+  if (!size->loads.count || size->is_refused) return false;
+  const Node *load = size->loads.items[0];
+  int64_t each = shape_elements(&result(load, 0)->type->shape) / kernel->options.warps /
+                 kernel->chip->warp_size;
+  return each >= (size->is_stored || is_in_loop(load) ? FEWEST_EACH : 2 * FEWEST_EACH) &&
+         size->work <= MOST_WORK_PER_BYTE * size->bytes;
 }
 
 // A row's offsets may wrap unless that is made a premise.
@@ -117,8 +129,7 @@ void favour_straddling_loads(Kernel *kernel) {
   }
   Premises premises = {.kernel = kernel};
   for (const Size *size = sizes; size < sizes + COUNT_OF(sizes); size++)
-    if (!size->is_refused && size->work <= MOST_WORK_PER_BYTE * size->bytes)
-      mark_loads(kernel, size, facts, &premises, is_split);
+    if (pays(kernel, size)) mark_loads(kernel, size, facts, &premises, is_split);
 }
 
 // Afterwards. Whoever chose a layout with long runs, single elements would suit it badly.

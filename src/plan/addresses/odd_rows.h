@@ -25,4 +25,6 @@ Value *count_elements(Row *row);
 // A scalar in the shape and layout of a tile.
 Value *spread_like(Builder *b, Value *scalar, const Value *like);
 
+bool is_worth_shifting(const Kernel *kernel, const Node *store, const Facts *facts); // odd_stores.c
+
 #endif

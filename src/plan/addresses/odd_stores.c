@@ -102,7 +102,7 @@ static void store_shifted(Row *row, Value *start, Value *count) {
 }
 
 // Short rows lose more at the barrier than they gain.
-static bool is_worth_shifting(const Kernel *kernel, const Node *store, const Facts *facts) {
+bool is_worth_shifting(const Kernel *kernel, const Node *store, const Facts *facts) {
   const Type *type = operand(store, 2)->type;
   int64_t length = shape_elements(&type->shape), size = element_bytes(type);
   return !type->pointer_depth && type->element != SCALAR_I1 && size <= 4 && length >= LONG_ROW &&
