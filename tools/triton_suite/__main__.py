@@ -40,6 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--resume", action="store_true", help="run only the cases that the log lacks")
     add("--failed", action="store_true", help="run only the cases that failed in the log")
     add("--report", action="store_true", help="only summarise the log")
+    add("--peer", action="store_true", help="use the installed Triton and not Kiln; needs a GPU")
     add("--assemble", action="store_true", help="give every simulated kernel to ptxas too")
     add("--config", type=int, default=0, help="the configuration that simulated autotuners take")
     options = parser.parse_intermixed_args()
@@ -62,9 +63,12 @@ def main() -> int:
     options = parse_arguments()
     log = Log(options.log.resolve())
     if not options.report:
-        kiln.install()
+        if not options.peer:
+            kiln.install()
         import runner  # loads PyTorch, which must find Kiln in Triton's place
 
+        if options.peer and runner.SIMULATED:
+            sys.exit("--peer needs a GPU")
         if options.script:
             runner.run_script([locate(options.paths[0], options.root), *options.paths[1:]], options)
             return 0

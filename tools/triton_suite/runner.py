@@ -38,7 +38,8 @@ SIMULATED = {"sim": True, "gpu": False}.get(
 def _set_up(options: Namespace) -> None:
     if SIMULATED:
         pretended_gpu.begin(options.root, options.assemble, options.config)
-    stand_ins.provide(options.root)
+    if not options.peer:
+        stand_ins.provide(options.root)
 
 
 def _source_for(path: str) -> str:
