@@ -192,3 +192,21 @@ def rotary(x, cos, sin, out, HEADS: tl.constexpr, D: tl.constexpr):
     )
     tl.store(out + at, low * c - high * s)
     tl.store(out + at + D // 2, high * c + low * s)
+
+
+@triton.jit
+def row_norms(x, out, width, TILE: tl.constexpr):
+    x += tl.program_id(0).to(tl.int64) * width
+    squares = tl.zeros((TILE,), tl.float32)
+    for start in range(0, width, TILE):
+        col = start + tl.arange(0, TILE)
+        values = tl.load(x + col, col < width, 0).to(tl.float32)
+        squares += values * values
+    tl.store(out + tl.program_id(0), tl.sqrt(tl.sum(squares)))
+
+
+@triton.jit
+def dequantize_rows(codes, scales, out, width, TILE: tl.constexpr):
+    col = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    at, scale = tl.program_id(1) * width + col, tl.load(scales + tl.program_id(1))
+    tl.store(out + at, tl.load(codes + at, col < width) * scale, col < width)

@@ -123,6 +123,21 @@ def rotary(tokens=16384, heads=32, d=128):
     return lambda: K.rotary[(tokens,)](x, cos, sin, out, heads, d), out, want, None
 
 
+def odd_row_norms(rows=2048, width=50257):
+    x, out = rand(rows, width, dtype=bf16), poisoned(rows, dtype=f32)
+    return lambda: K.row_norms[(rows,)](x, out, width, 2048), out, x.float().norm(dim=1), None
+
+
+def odd_row_dequantize(rows=2048, width=50257):
+    codes = torch.randint(-128, 128, (rows, width), dtype=torch.int8, device="cuda")
+    scales, out = rand(rows, 1, dtype=f32) / 128, poisoned(rows, width, dtype=bf16)
+
+    def launch():
+        K.dequantize_rows[(triton.cdiv(width, 4096), rows)](codes, scales, out, width, 4096)
+
+    return launch, out, codes * scales, None
+
+
 WORKLOADS = {
     make.__name__: make
     for make in (
@@ -134,5 +149,7 @@ WORKLOADS = {
         decayed_states,
         cross_entropy,
         rotary,
+        odd_row_norms,
+        odd_row_dequantize,
     )
 }

@@ -54,8 +54,11 @@ static bool is_in_loop(const Node *node) {
 
 // Outside a loop, loads of two bytes keep the memory busy as they are.
 static bool could_gain(Row *row, const Footprint *writes) {
-  int size = accessed_bytes(row->access);
-  if (!may_straddle(row, writes) || (size > 1 && !is_in_loop(row->access))) return false;
+  const Kernel *kernel = row->b.kernel;
+  int size = accessed_bytes(row->access), threads = kernel->options.warps * kernel->chip->warp_size;
+  if (!may_straddle(row, writes) || row->length < FEWEST_EACH * threads ||
+      (size > 1 && !is_in_loop(row->access)))
+    return false;
   for (int bit = 0; 1 << bit < row->length; bit++)
     if (row->facts[operand(row->access, 0)->id].step[bit] != size << bit) return false;
   return count_elements(row);
@@ -83,14 +86,10 @@ static void weigh_work(const Node *node, bool *is_data, Size *size) {
   size->is_refused |= is_in_loop(node);
 }
 
-// A block that only reads one tile needs twice as much of it, to make up for the row's ends.
-static bool pays(const Kernel *kernel, const Size *size) {
-  if (!size->loads.count || size->is_refused) return false;
-  const Node *load = size->loads.items[0];
-  int64_t each = shape_elements(&result(load, 0)->type->shape) / kernel->options.warps /
-                 kernel->chip->warp_size;
-  return each >= (size->is_stored || is_in_loop(load) ? FEWEST_EACH : 2 * FEWEST_EACH) &&
-         size->work <= MOST_WORK_PER_BYTE * size->bytes;
+// A block that only reads one tile loses at the row's ends what it gains in between.
+static bool pays(const Size *size) {
+  return size->loads.count && !size->is_refused && size->work <= MOST_WORK_PER_BYTE * size->bytes &&
+         (size->is_stored || is_in_loop(size->loads.items[0]));
 }
 
 // A row's offsets may wrap unless that is made a premise.
@@ -129,7 +128,7 @@ void favour_straddling_loads(Kernel *kernel) {
   }
   Premises premises = {.kernel = kernel};
   for (const Size *size = sizes; size < sizes + COUNT_OF(sizes); size++)
-    if (pays(kernel, size)) mark_loads(kernel, size, facts, &premises, is_split);
+    if (pays(size)) mark_loads(kernel, size, facts, &premises, is_split);
 }
 
 // Afterwards. Whoever chose a layout with long runs, single elements would suit it badly.
