@@ -2,26 +2,29 @@
 
     python bench/torch_compile.py [--mode max-autotune] [--small] [transformer] [resnet]
 
-Each compiler gets a process of its own and empty caches. "Compile" is the first call, tracing
-included. "Error" is the distance of outputs and gradients from eager float32, as a multiple of
-eager bfloat16's distance; the run fails if that is above 2.
+Each compiler gets a process of its own and empty caches. The two take short turns, since these
+steps follow the host's speed, which drifts. "Compile" is the first call, tracing included. "Error"
+is the distance of outputs and gradients from eager float32, as a multiple of eager bfloat16's
+distance; the run fails if that is above 2.
 """
 
 import argparse
 import importlib.util
-import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack, contextmanager
+from multiprocessing.connection import Connection, Pipe
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 MOST_ERROR = 2
+TURNS, STEPS_IN_TURN = 41, 10
 
 
 class Layer(nn.Module):
@@ -101,6 +104,7 @@ def seconds_of(action, repeats=1):
 
 
 def measure(name, trains, options):
+    """Yields the first call's seconds with the error, then a step's milliseconds in each turn."""
     torch.compiler.reset()
     torch.manual_seed(0)
     model, inputs, labels = (it.cuda() for it in MODELS[name](options.small))
@@ -126,22 +130,53 @@ def measure(name, trains, options):
     compiled = torch.compile(forward, mode=options.mode, fullgraph=True)
     first_call = seconds_of(lambda: step(compiled))
     errors = [(c - x).norm() / (e - x).norm() for c, e, x in zip(results(compiled), eager, exact)]
-    rounds, repeats = (1, 1) if options.small else (7, 10)
-    times = [seconds_of(lambda: step(compiled), repeats) for _ in range(rounds)]
     if "kiln" in sys.modules and (counts := sys.modules["kiln"].testing.fallback_launches()):
         print(f"warning: launches that broke a premise and ran slower code: {dict(counts)}")
-    return first_call, statistics.median(times) * 1e3, torch.stack(errors).max().item()
+    yield first_call, torch.stack(errors).max().item()
+    for _ in range(TURNS):
+        yield seconds_of(lambda: step(compiled), STEPS_IN_TURN) * 1e3
 
 
-def measure_under(compiler):
-    """Runs this script again, and returns its figures by case."""
+def serve(cases, options):
+    """Works only between a request and its answer."""
+    with Connection(options.serve) as parent:
+        parent.send(None)
+        parent.recv()
+        for case in cases:
+            for figure in measure(*case, options):
+                parent.send(figure)
+                parent.recv()
+
+
+@contextmanager
+def server_under(compiler):
+    """Runs this script again. Gives a function that asks it for its next figure."""
+    ours, theirs = Pipe()
     with tempfile.TemporaryDirectory() as folder:
         caches = {f"{it}_CACHE_DIR": f"{folder}/{it}" for it in ("TORCHINDUCTOR", "TRITON", "KILN")}
         alias = ["-m", "kiln"] if compiler == "kiln" else []
-        command = [sys.executable, *alias, __file__, *sys.argv[1:], "--write", f"{folder}/figures"]
-        subprocess.run(command, env=os.environ | caches, check=True)
-        with open(f"{folder}/figures") as file:
-            return json.load(file)
+        command = [sys.executable, *alias, __file__, *sys.argv[1:], f"--serve={theirs.fileno()}"]
+        child = subprocess.Popen(command, env=os.environ | caches, pass_fds=[theirs.fileno()])
+        theirs.close()
+
+        def ask():
+            ours.send(None)
+            return ours.recv()
+
+        with child, ours:
+            ours.recv()
+            yield ask
+            ours.send(None)
+
+
+def compare(case, servers):
+    """Returns Kiln's error."""
+    firsts = {compiler: ask() for compiler, ask in servers.items()}
+    turns = [[ask() for ask in servers.values()] for _ in range(TURNS)]
+    for (compiler, (first_call, error)), steps in zip(firsts.items(), zip(*turns)):
+        step = statistics.median(steps)
+        print(f"{case:26}{compiler:8}{first_call:12.1f}{step:12.3f}{error:8.2f}", flush=True)
+    return firsts["kiln"][1]
 
 
 def main():
@@ -149,28 +184,24 @@ def main():
     parser.add_argument("models", nargs="*", default=list(MODELS), help=" or ".join(MODELS))
     parser.add_argument("--mode", help="of torch.compile")
     parser.add_argument("--small", action="store_true", help="tiny models, to try the set-up")
-    parser.add_argument("--write", help=argparse.SUPPRESS)
+    parser.add_argument("--serve", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("this benchmark needs a GPU")
-    if options.write:
-        figures = {
-            f"{name}, {'training' if trains else 'inference'}": measure(name, trains, options)
-            for name in options.models
-            for trains in (True, False)
-        }
-        with open(options.write, "w") as file:
-            return json.dump(figures, file)
+    cases = [(name, trains) for name in options.models for trains in (True, False)]
+    if options.serve:
+        return serve(cases, options)
 
     compilers = [it for it in ("kiln", "triton") if importlib.util.find_spec(it)]
-    figures = {compiler: measure_under(compiler) for compiler in compilers}
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     print(f"{'':34}{'compile, s':>12}{'step, ms':>12}{'error':>8}")
-    for case in figures["kiln"]:
-        for compiler in compilers:
-            first_call, step, error = figures[compiler][case]
-            print(f"{case:26}{compiler:8}{first_call:12.1f}{step:12.3f}{error:8.2f}")
-    if not all(error <= MOST_ERROR for *_, error in figures["kiln"].values()):
+    with ExitStack() as stack:
+        servers = {it: stack.enter_context(server_under(it)) for it in compilers}
+        errors = [
+            compare(f"{name}, {'training' if trains else 'inference'}", servers)
+            for name, trains in cases
+        ]
+    if not all(error <= MOST_ERROR for error in errors):
         sys.exit("Kiln's results are wrong")
 
 
