@@ -28,6 +28,7 @@ from statistics import geometric_mean
 SIDES = {"triton": [sys.executable], "kiln": [sys.executable, "-m", "kiln"]}
 NAMES = "06 09 03 05 08 02 01 11 gluon/05 gluon/07 gluon/02 gluon/01 gluon/03 gluon/04 gluon/08"
 REST = 4  # times a call's length, so that the card's power limit slows neither side
+LONGEST_PAUSE = 32_000_000  # in cycles
 
 
 class Timer:
@@ -62,16 +63,20 @@ class Timer:
         finally:
             fcntl.flock(self.lock, fcntl.LOCK_EX)
 
-    def once(self, call, gradients):
+    def once(self, call, gradients, pause=2_000_000):
+        """The GPU pauses while the host queues the call; if that was too short, it is repeated."""
         for tensor in gradients:
             tensor.grad = None
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
         self.cache.zero_()
-        self.torch.cuda._sleep(2_000_000)  # hides the host's time
+        self.torch.cuda._sleep(pause)
         start.record()
         call()
         end.record()
+        has_waited = start.query()
         end.synchronize()
+        if has_waited and pause < LONGEST_PAUSE:
+            return self.once(call, gradients, 4 * pause)
         return start.elapsed_time(end)
 
     def least(self, call, gradients=(), rounds=2, rest=0):
