@@ -50,6 +50,13 @@ void add_to_footprint(Context *ctx, Footprint *footprint, const Node *node) {
       add_to_footprint(ctx, footprint, inner);
 }
 
+Footprint kernel_footprint(const Kernel *kernel) {
+  Footprint footprint = {0};
+  for (const Node *node = kernel->body->first; node; node = node->next)
+    add_to_footprint(kernel->ctx, &footprint, node);
+  return footprint;
+}
+
 static bool may_meet(const Values *origins, Value *pointer) {
   const Value *own = pointer_origin(pointer);
   for (int i = 0; i < origins->count; i++)

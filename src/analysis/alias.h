@@ -18,6 +18,7 @@ typedef struct {
 
 // Adds what the node, with its regions, does.
 void add_to_footprint(Context *ctx, Footprint *footprint, const Node *node);
+Footprint kernel_footprint(const Kernel *kernel);
 // Might a read through the pointer or descriptor have to stay after that code?
 bool may_overwrite(const Footprint *footprint, Value *pointer);
 // Might that code depend on a write through the pointer or descriptor having landed?

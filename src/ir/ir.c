@@ -68,6 +68,13 @@ Node *loop_around(const Node *node) {
   return loop;
 }
 
+int loop_depth(const Region *where) {
+  int depth = 0;
+  for (; where->owner; where = where->owner->parent)
+    depth += where->owner->op == OP_FOR || where->owner->op == OP_WHILE;
+  return depth;
+}
+
 int warps_at(const Kernel *kernel, const Region *where) {
   for (; where->owner; where = where->owner->parent)
     if (where->warps) return where->warps;

@@ -182,6 +182,7 @@ bool encloses(const Region *outer, const Region *inner); // a region encloses it
 Node *ancestor_in(const Region *within, Node *node);
 Node *loop_around(const Node *node);                     // the nearest `for`, or NULL
 int warps_at(const Kernel *kernel, const Region *where); // of the enclosing role
+int loop_depth(const Region *where);                     // `while` counts too
 bool is_control_flow(const Node *node);                  // a loop, a branch or roles
 // Does it write memory or order something? The second also looks into its regions.
 bool has_own_effects(const Node *node);

@@ -1,7 +1,7 @@
 // straddle.c: loads a row that starts at any address, in aligned pieces.
 //
 // Each run of a thread's elements lies in two pieces of its own size. Nothing outside the mask is
-// read, so the first run of the row and the last two go element by element, in a branch. That comes
+// read, so the first run of the row and the last two go element by element, in a loop. That comes
 // after the wide loads and before their first use, so that both kinds are under way together.
 #include "lower/ops.h"
 

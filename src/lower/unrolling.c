@@ -20,7 +20,7 @@ static Trip survey_trip(const Region *body) {
     if (node->op == OP_LOAD) trip.bytes_read += (int64_t)terms * element_bytes(type);
     if (!has_trait(node, REARRANGES) && node->op != OP_CONST) trip.work += terms;
     trip.only_reads &= node->op == OP_YIELD || (!has_effects(node) && !is_control_flow(node));
-    trip.only_reads &= !(node->attributes.flags & FLAG_STRADDLES); // it has a branch
+    trip.only_reads &= !(node->attributes.flags & FLAG_STRADDLES); // it holds a loop
     trip.is_planned |= has_trait(node, IN_FLIGHT) || node->op == OP_WARP_MMA;
   }
   return trip;

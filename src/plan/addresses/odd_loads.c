@@ -16,8 +16,7 @@ enum { FEWEST_EACH = 16, MOST_WORK_PER_BYTE = 4 };
 
 // A thread also reads its neighbours' elements, so nothing may write them meanwhile.
 static Footprint writes_of(const Kernel *kernel) {
-  Footprint footprint = {0};
-  EACH_NODE (node, kernel->body) add_to_footprint(kernel->ctx, &footprint, node);
+  Footprint footprint = kernel_footprint(kernel);
   footprint.synchronizes = false;
   return footprint;
 }
@@ -46,18 +45,12 @@ typedef struct {
   LIST(Node *) loads;
 } Size;
 
-static bool is_in_loop(const Node *node) {
-  for (const Node *owner = node->parent->owner; owner; owner = owner->parent->owner)
-    if (owner->op == OP_FOR || owner->op == OP_WHILE) return true;
-  return false;
-}
-
 // Outside a loop, loads of two bytes keep the memory busy as they are.
 static bool could_gain(Row *row, const Footprint *writes) {
   const Kernel *kernel = row->b.kernel;
   int size = accessed_bytes(row->access), threads = kernel->options.warps * kernel->chip->warp_size;
   if (!may_straddle(row, writes) || row->length < FEWEST_EACH * threads ||
-      (size > 1 && !is_in_loop(row->access)))
+      (size > 1 && !loop_depth(row->access->parent)))
     return false;
   for (int bit = 0; 1 << bit < row->length; bit++)
     if (row->facts[operand(row->access, 0)->id].step[bit] != size << bit) return false;
@@ -83,13 +76,13 @@ static void weigh_work(const Node *node, bool *is_data, Size *size) {
   size->work += takes_data && has_trait(node, ELEMENTWISE);
   if (node->op != OP_REDUCE && node->op != OP_SCAN) return;
   EACH_NODE (step, region(node, 0)) size->work += has_trait(step, ELEMENTWISE);
-  size->is_refused |= is_in_loop(node);
+  size->is_refused |= loop_depth(node->parent) > 0;
 }
 
 // A block that only reads one tile loses at the row's ends what it gains in between.
 static bool pays(const Size *size) {
   return size->loads.count && !size->is_refused && size->work <= MOST_WORK_PER_BYTE * size->bytes &&
-         (size->is_stored || is_in_loop(size->loads.items[0]));
+         (size->is_stored || loop_depth(size->loads.items[0]->parent));
 }
 
 // A row's offsets may wrap unless that is made a premise.

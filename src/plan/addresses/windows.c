@@ -207,10 +207,12 @@ void derive_windows(Kernel *kernel) {
       PUSH(kernel->ctx, loops, loop);
   }
   if (!loops.count) return;
-  Finder f = {kernel, find_facts(kernel), kernel->value_count, .premises.kernel = kernel,
-              .expansion.kernel = kernel};
-  for (const Node *node = kernel->body->first; node; node = node->next)
-    add_to_footprint(kernel->ctx, &f.footprint, node);
+  Finder f = {kernel,
+              find_facts(kernel),
+              kernel->value_count,
+              .premises.kernel = kernel,
+              .expansion.kernel = kernel,
+              .footprint = kernel_footprint(kernel)};
   const bool *feeds_dot = find_dot_feeders(kernel);
   EACH_ITEM (loop, loops) {
     Boxes boxes = find_boxes(&f, *loop);

@@ -49,12 +49,8 @@ typedef struct {
   const Layout *network[MAX_INDEX_BITS + 1]; // the first that was chosen to suit them
 } Chooser;
 
-static int loop_depth(const Region *where) {
-  int depth = 0;
-  for (; where->owner; where = where->owner->parent)
-    depth += where->owner->op == OP_FOR || where->owner->op == OP_WHILE;
-  return min_int(depth, 8);
-}
+// Weights are shifted by it.
+static int bounded_depth(const Region *where) { return min_int(loop_depth(where), 8); }
 
 static bool goes_first(const Proposal *a, const Proposal *b) {
   if (a->weight != b->weight) return a->weight > b->weight;
@@ -64,7 +60,7 @@ static bool goes_first(const Proposal *a, const Proposal *b) {
 
 static void propose(Chooser *c, Value *tile, Use use, const Layout *layout) {
   int64_t bytes = shape_elements(&tile->type->shape) * element_bytes(tile->type);
-  Proposal added = {bytes << 3 * loop_depth(defining_region(tile)), c->proposals++, tile, use,
+  Proposal added = {bytes << 3 * bounded_depth(defining_region(tile)), c->proposals++, tile, use,
                     layout};
   PUSH(c->kernel->ctx, c->heap, added);
   int at = c->heap.count - 1;
@@ -357,7 +353,7 @@ static Seed seed_of(const Chooser *c, const Node *node) {
   int opinion = is_tile_access(node) ? 2 + has_neighbours(c, node) : node->op == OP_BUFFER_LOAD;
   int bytes = is_tile_access(node) ? accessed_bytes(node) : element_bytes(type);
   if (opinion == 3 && !has_ragged_end(node, c->facts)) opinion++;
-  return (Seed){((index_bits(&dims) * 8 + opinion) * 16 + loop_depth(node->parent)) * 16 - bytes,
+  return (Seed){((index_bits(&dims) * 8 + opinion) * 16 + bounded_depth(node->parent)) * 16 - bytes,
                 node};
 }
 
@@ -371,7 +367,7 @@ static int64_t price_of(Chooser *c, const ShapeUses *uses, const Layout *layout)
   int64_t price = 0;
   EACH_ITEM (access, uses->accesses)
     price += (int64_t)cheapest_for_access(c, *access, layout).cost
-             << 3 * loop_depth((*access)->parent);
+             << 3 * bounded_depth((*access)->parent);
   return price;
 }
 
@@ -411,11 +407,11 @@ Choice choose_layouts(Kernel *kernel) {
                .choice = {NEW_ARRAY(ctx, bool, kernel->value_count),
                           NEW_ARRAY(ctx, const Layout *, kernel->value_count),
                           NEW_ARRAY(ctx, const Layout *, kernel->node_count)},
+               .footprint = kernel_footprint(kernel),
                .depth = NEW_ARRAY(ctx, int, kernel->value_count),
                .edges = NEW_ARRAY(ctx, Edges, kernel->value_count)};
   c.addresses = c.masks = slice_from(ctx, body->first);
   for (const Node *node = body->first; node; node = next_nested(node, body)) {
-    if (node->parent == body) add_to_footprint(ctx, &c.footprint, node);
     if (!is_tile_access(node)) continue;
     add_value_to_slice(&c.addresses, operand(node, 0));
     add_value_to_slice(&c.masks, operand(node, 1));

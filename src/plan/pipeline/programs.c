@@ -12,9 +12,7 @@
 enum { AXES = 3, OUTER_AXIS_MASK = 0xffff };
 
 static bool programs_are_independent(Kernel *kernel) {
-  Footprint footprint = {0};
-  for (const Node *node = kernel->body->first; node; node = node->next)
-    add_to_footprint(kernel->ctx, &footprint, node);
+  Footprint footprint = kernel_footprint(kernel);
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
     if (node->op == OP_WHILE || node->op == OP_PRINT || node->op == OP_ASSERT ||
         (node->attributes.flags & FLAG_VOLATILE) ||

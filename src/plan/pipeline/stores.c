@@ -41,9 +41,7 @@ static void stage_store(Kernel *kernel, Node *store, const Footprint *whole, Map
 }
 
 void stage_descriptor_stores(Kernel *kernel) {
-  Footprint whole = {0};
-  for (const Node *node = kernel->body->first; node; node = node->next)
-    add_to_footprint(kernel->ctx, &whole, node);
+  Footprint whole = kernel_footprint(kernel);
   Map buffers = {0};
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
     if (node->op == OP_DESCRIPTOR_STORE) stage_store(kernel, node, &whole, &buffers);

@@ -65,7 +65,7 @@ class CudaDriver:
         if torch is None or not hasattr(torch, "cuda") or not torch.cuda.is_initialized():
             return False
         vars(self).update(
-            # `int()` is 0, at a quarter of the cost of asking.
+            # `int()` is 0, and saves asking.
             get_current_device=int if _kiln.gpu_count() == 1 else torch._C._cuda_getDevice,
             get_current_stream=torch._C._cuda_getCurrentRawStream,
             settings_key=None,
