@@ -24,7 +24,6 @@ from torch import nn
 from torch.nn import functional
 
 MOST_ERROR = 2
-TURNS, STEPS_IN_TURN = 41, 10
 
 
 class Layer(nn.Module):
@@ -133,8 +132,8 @@ def measure(name, trains, options):
     if "kiln" in sys.modules and (counts := sys.modules["kiln"].testing.fallback_launches()):
         print(f"warning: launches that broke a premise and ran slower code: {dict(counts)}")
     yield first_call, torch.stack(errors).max().item()
-    for _ in range(TURNS):
-        yield seconds_of(lambda: step(compiled), STEPS_IN_TURN) * 1e3
+    for _ in range(options.turns):
+        yield seconds_of(lambda: step(compiled), options.steps_in_turn) * 1e3
 
 
 def serve(cases, options):
@@ -169,10 +168,10 @@ def server_under(compiler):
             ours.send(None)
 
 
-def compare(case, servers):
+def compare(case, servers, turn_count):
     """Returns Kiln's error."""
     firsts = {compiler: ask() for compiler, ask in servers.items()}
-    turns = [[ask() for ask in servers.values()] for _ in range(TURNS)]
+    turns = [[ask() for ask in servers.values()] for _ in range(turn_count)]
     for (compiler, (first_call, error)), steps in zip(firsts.items(), zip(*turns)):
         step = statistics.median(steps)
         print(f"{case:26}{compiler:8}{first_call:12.1f}{step:12.3f}{error:8.2f}", flush=True)
@@ -186,6 +185,7 @@ def main():
     parser.add_argument("--small", action="store_true", help="tiny models, to try the set-up")
     parser.add_argument("--serve", type=int, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    options.turns, options.steps_in_turn = (1, 1) if options.small else (41, 10)
     if not torch.cuda.is_available():
         sys.exit("this benchmark needs a GPU")
     cases = [(name, trains) for name in options.models for trains in (True, False)]
@@ -198,7 +198,7 @@ def main():
     with ExitStack() as stack:
         servers = {it: stack.enter_context(server_under(it)) for it in compilers}
         errors = [
-            compare(f"{name}, {'training' if trains else 'inference'}", servers)
+            compare(f"{name}, {'training' if trains else 'inference'}", servers, options.turns)
             for name, trains in cases
         ]
     if not all(error <= MOST_ERROR for error in errors):
