@@ -180,11 +180,12 @@ def add_one(x, out, start, RUN: gl.constexpr, IN_PLACE: gl.constexpr):
 @each_target("gpu", "sm_90")
 @pytest.mark.parametrize("run", [2, 4, 8, 16, 32])
 @pytest.mark.parametrize("in_place", [False, True])
-def test_a_chosen_layout_straddles_unless_neighbours_write(target, run, in_place):
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_a_chosen_layout_straddles_unless_neighbours_write(target, run, in_place, dtype):
     memory = Memory(target)
     for start in range(17):
-        values = random(start + 2048, np.uint8)
-        x, out = memory.put(values.copy()), memory.put(np.zeros(2048, np.uint8))
+        values = random(start + 2048, dtype)
+        x, out = memory.put(values.copy()), memory.put(np.zeros(2048, dtype))
         kernel = add_one[(1,)](x, out, start, run, in_place)
         got = memory.get(x)[start:] if in_place else memory.get(out)
         np.testing.assert_array_equal(got, values[start:] + 1)
