@@ -1,9 +1,9 @@
 // dispatch.c: all of `kernel[grid](...)` in one call: bind, specialise, look up, launch.
 //
-// Python is called back only to compile, to load, and to serve launch hooks. The state that a
-// launch reads stays in the JITFunction's attributes, where libraries expect to find and clear it.
+// Python is called back only to compile, to load, and to serve launch hooks.
 #include "function.h"
 #include "key.h"
+#include "remembered.h"
 
 enum { MAX_PARAMETERS = 1024, MAX_HELD = 32 };
 
@@ -15,12 +15,9 @@ typedef struct {
   Py_ssize_t positional;
   PyObject *keywords;
 
-  // From JITFunction._binding.
-  PyObject *names, *positions, *defaults;
-  const char *rules;
-  Py_ssize_t parameter_count;
-
-  PyObject *driver, *device, *settings;
+  Binding binding;
+  Surroundings around;
+  PyObject *device;
   int held_count;
   PyObject *held[MAX_HELD]; // strong references that last for the call
   PyObject *values[MAX_PARAMETERS];
@@ -34,19 +31,10 @@ static PyObject *hold(Call *call, PyObject *object) {
   return object;
 }
 
-static PyObject *hold_attribute(Call *call, PyObject *object, PyObject *name) {
-  return object ? hold(call, plain_attribute(object, name)) : NULL;
-}
-
 static bool read_binding(Call *call) {
-  PyObject *binding = hold_attribute(call, call->jit, call->state->names._binding);
-  if (!binding) return false;
-  call->names = PyTuple_GetItem(binding, 0);
-  call->positions = PyTuple_GetItem(binding, 1);
-  call->defaults = PyTuple_GetItem(binding, 2);
-  call->rules = PyBytes_AsString(PyTuple_GetItem(binding, 3));
-  call->parameter_count = PyTuple_Size(call->names);
-  if (call->parameter_count <= MAX_PARAMETERS) return true;
+  call->binding = ((Launchable *)call->jit)->binding;
+  hold(call, Py_NewRef(call->binding.tuple));
+  if (call->binding.count <= MAX_PARAMETERS) return true;
   PyErr_Format(PyExc_ValueError, "a kernel has at most %d parameters", MAX_PARAMETERS);
   return false;
 }
@@ -73,8 +61,8 @@ static PyObject *make_dict(PyObject *names, PyObject *const *values) {
 
 static bool bind_positional(Call *call) {
   Py_ssize_t next = 0;
-  for (Py_ssize_t i = 0; i < call->parameter_count; i++) {
-    if (call->rules[i] & RULE_VARIADIC) {
+  for (Py_ssize_t i = 0; i < call->binding.count; i++) {
+    if (call->binding.rules[i] & RULE_VARIADIC) {
       call->values[i] = hold(call, make_tuple(call->args + next, call->positional - next));
       if (!call->values[i]) return false;
       next = call->positional;
@@ -88,71 +76,57 @@ static bool bind_positional(Call *call) {
 
 // A keyword that names no parameter is a compile option, which is checked on compiling.
 static bool bind_keyword(Call *call, PyObject *name, PyObject *value) {
-  PyObject *position = PyDict_GetItem(call->positions, name);
+  PyObject *position = PyDict_GetItem(call->binding.positions, name);
   if (position) {
     Py_ssize_t i = PyLong_AsSsize_t(position);
     if (call->values[i]) return refuse_binding(call, "got multiple values for argument", name);
     call->values[i] = value;
-    if (!(call->rules[i] & RULE_OPTION)) return true;
+    if (!(call->binding.rules[i] & RULE_OPTION)) return true;
   }
   return add_constant_to_key(&call->key, name) && add_constant_to_key(&call->key, value);
 }
 
 static bool bind_and_specialize(Call *call) {
-  if (!read_binding(call) || !bind_positional(call)) return false;
+  if (!bind_positional(call)) return false;
   Py_ssize_t keyword_count = call->keywords ? PyTuple_Size(call->keywords) : 0;
   for (Py_ssize_t i = 0; i < keyword_count; i++)
     if (!bind_keyword(call, PyTuple_GetItem(call->keywords, i), call->args[call->positional + i]))
       return false;
-  for (Py_ssize_t i = 0; i < call->parameter_count; i++) {
-    PyObject *name = PyTuple_GetItem(call->names, i);
-    if (!call->values[i]) call->values[i] = PyDict_GetItem(call->defaults, name);
+  for (Py_ssize_t i = 0; i < call->binding.count; i++) {
+    PyObject *name = PyTuple_GetItem(call->binding.names, i);
+    if (!call->values[i]) call->values[i] = PyDict_GetItem(call->binding.defaults, name);
     if (!call->values[i]) return refuse_binding(call, "is missing the argument", name);
-    if (!specialize_value(&call->key, &call->arguments, call->values[i], (unsigned)call->rules[i],
-                          name))
+    if (!specialize_value(&call->key, &call->arguments, call->values[i],
+                          (unsigned)call->binding.rules[i], name))
       return false;
   }
   return true;
 }
 
-// What the property `driver.active` gives, without running it while the setting is unchanged.
-static PyObject *active_driver(Call *call) {
-  State *state = call->state;
-  PyObject *choice = hold_attribute(call, state->driver, state->names._choice);
-  if (!choice) return NULL;
-  const char *setting = getenv("KILN_DEVICE");
-  if (choice != Py_None &&
-      PyUnicode_CompareWithASCIIString(PyTuple_GetItem(choice, 0), setting ? setting : "") == 0)
-    return PyTuple_GetItem(choice, 1);
-  return hold_attribute(call, state->driver, state->names.active);
-}
-
 // Finds the current device, and adds to the key the settings that may change between launches.
 static bool read_surroundings(Call *call) {
-  State *state = call->state;
-  call->driver = active_driver(call);
-  if (!call->driver) return false;
-  PyObject *ask = hold_attribute(call, call->driver, state->names.get_current_device);
-  call->device = ask ? hold(call, PyObject_CallNoArgs(ask)) : NULL;
-  if (!call->device) return false;
-  call->settings = hold_attribute(call, state->knobs, state->names.runtime);
-  PyObject *debug = hold_attribute(call, call->settings, state->names.debug);
-  if (!debug || !add_constant_to_key(&call->key, debug)) return false;
-  PyObject *more = hold_attribute(call, call->driver, state->names.settings_key);
+  if (!recall_surroundings(call->state)) return false;
+  const Surroundings *around = &call->around;
+  call->around = call->state->surroundings;
+  hold(call, Py_NewRef(around->tuple));
+  call->device = hold(call, PyObject_CallNoArgs(around->get_device));
+  if (!call->device || !add_constant_to_key(&call->key, around->debug)) return false;
+  PyObject *more = around->get_settings;
+  if (more != Py_None) more = hold(call, PyObject_CallNoArgs(more));
   return more && add_constant_to_key(&call->key, more);
 }
 
 // Returns the CompiledKernel, or whatever a hook or an asynchronous compilation gave instead.
 static PyObject *find_kernel(Call *call) {
-  PyObject *key = hold(call, finish_key(&call->key));
-  PyObject *caches = key ? hold_attribute(call, call->jit, call->state->names.device_caches) : NULL;
-  PyObject *entry = caches ? hold(call, PyObject_GetItem(caches, call->device)) : NULL;
+  PyObject *key = hold(call, finish_key(&call->key, &((Launchable *)call->jit)->last_key));
+  PyObject *entry =
+      key ? hold(call, PyObject_GetItem(call->binding.device_caches, call->device)) : NULL;
   PyObject *kernels = entry ? PyTuple_GetItem(entry, 0) : NULL;
   if (!kernels) return NULL;
   PyObject *kernel = PyDict_GetItemWithError(kernels, key);
   if (kernel || PyErr_Occurred()) return Py_XNewRef(kernel);
   return PyObject_CallMethod(call->jit, "_compile_for", "ONNOO", key,
-                             make_tuple(call->values, call->parameter_count),
+                             make_tuple(call->values, call->binding.count),
                              make_dict(call->keywords, call->args + call->positional), call->device,
                              call->only_compiles ? Py_True : Py_False);
 }
@@ -168,10 +142,8 @@ static bool is_still_bound(const State *state, PyObject *home, PyObject *name, P
 
 // `used_global_vals` maps (name, id) to (value, home). Python looks closer at any that was rebound.
 static bool check_globals(Call *call) {
-  PyObject *used = hold_attribute(call, call->jit, call->state->names.used_global_vals);
-  if (!used) return false;
   PyObject *place, *record;
-  for (Py_ssize_t cursor = 0; PyDict_Next(used, &cursor, &place, &record);) {
+  for (Py_ssize_t cursor = 0; PyDict_Next(call->binding.used_globals, &cursor, &place, &record);) {
     if (!is_still_bound(call->state, PyTuple_GetItem(record, 1), PyTuple_GetItem(place, 0),
                         PyTuple_GetItem(record, 0)))
       return hold(call, PyObject_CallMethod(call->jit, "_check_globals", NULL)) != NULL;
@@ -181,7 +153,7 @@ static bool check_globals(Call *call) {
 
 static bool read_grid(Call *call, uint32_t grid[3]) {
   if (PyCallable_Check(call->grid)) {
-    PyObject *named = hold(call, make_dict(call->names, call->values));
+    PyObject *named = hold(call, make_dict(call->binding.names, call->values));
     call->grid = named ? hold(call, PyObject_CallFunctionObjArgs(call->grid, named, NULL)) : NULL;
     if (!call->grid) return false;
   }
@@ -199,27 +171,17 @@ static bool read_grid(Call *call, uint32_t grid[3]) {
   return true;
 }
 
-static bool is_hooked(const Call *call, PyObject *name) {
-  PyObject *hook = plain_attribute(call->settings, name);
-  if (!hook) PyErr_Clear(); // the path through Python raises it again
-  bool hooked = !hook || has_calls(call->state, hook);
-  Py_XDECREF(hook);
-  return hooked;
-}
-
 // Arrays of other frameworks say which stream they are on.
 static PyObject *choose_stream(Call *call) {
   const Arguments *arguments = &call->arguments;
-  if (!arguments->has_foreign) {
-    PyObject *ask = hold_attribute(call, call->driver, call->state->names.get_current_stream);
-    return ask ? PyObject_CallFunctionObjArgs(ask, call->device, NULL) : NULL;
-  }
+  if (!arguments->has_foreign)
+    return PyObject_CallFunctionObjArgs(call->around.get_stream, call->device, NULL);
   PyObject *tensors = PyTuple_New(arguments->count);
   for (int i = 0; tensors && i < arguments->count; i++) {
     PyObject *tensor = arguments->owners[i].tensor;
     PyTuple_SetItem(tensors, i, Py_NewRef(tensor ? tensor : Py_None));
   }
-  return PyObject_CallMethod(call->driver, "stream_for", "NO", tensors, call->device);
+  return PyObject_CallMethod(call->around.driver, "stream_for", "NO", tensors, call->device);
 }
 
 static bool launch(Call *call, PyObject *kernel) {
@@ -227,32 +189,32 @@ static bool launch(Call *call, PyObject *kernel) {
   uint32_t grid[3];
   if (!read_grid(call, grid)) return false;
   PyObject *stream = hold(call, choose_stream(call));
-  PyObject *loaded = stream ? hold_attribute(call, kernel, state->names.module) : NULL;
+  PyObject *loaded = stream ? hold(call, plain_attribute(kernel, state->names.module)) : NULL;
   if (!loaded) return false;
   if (Py_IS_TYPE(loaded, (PyTypeObject *)state->function_type) &&
-      !is_hooked(call, state->names.launch_enter_hook) &&
-      !is_hooked(call, state->names.launch_exit_hook))
+      !PyObject_IsTrue(call->around.enter_hooks) && !PyObject_IsTrue(call->around.exit_hooks))
     return launch_loaded((FunctionObject *)loaded, grid, stream, &call->arguments);
   return hold(call, PyObject_CallMethod(kernel, "_launch", "OON", call->grid, stream,
-                                        make_tuple(call->values, call->parameter_count))) != NULL;
+                                        make_tuple(call->values, call->binding.count))) != NULL;
 }
 
 static PyObject *dispatch(Call *call) {
-  if (!read_surroundings(call) || !bind_and_specialize(call)) return NULL;
+  if (!read_binding(call) || !read_surroundings(call) || !bind_and_specialize(call)) return NULL;
   PyObject *kernel = find_kernel(call);
   if (!kernel || kernel == Py_None) return kernel;
   if (!check_globals(call) || (!call->only_compiles && !launch(call, kernel))) Py_CLEAR(kernel);
   return kernel;
 }
 
-// `request` is (jit function, grid, warmup, this module), and `args` are the kernel's.
+// `request` is (jit function, grid, warmup), and `args` are the kernel's.
 static PyObject *serve(PyObject *request, PyObject *const *args, Py_ssize_t count,
                        PyObject *keywords) {
   Call call; // too large to zero
   call.jit = PyTuple_GetItem(request, 0);
   call.grid = PyTuple_GetItem(request, 1);
   call.only_compiles = PyTuple_GetItem(request, 2) == Py_True;
-  call.state = PyModule_GetState(PyTuple_GetItem(request, 3));
+  if (!recall_binding((Launchable *)call.jit)) return NULL;
+  call.state = ((Launchable *)call.jit)->state;
   call.args = args;
   call.positional = count;
   call.keywords = keywords;
@@ -268,47 +230,68 @@ static PyObject *serve(PyObject *request, PyObject *const *args, Py_ssize_t coun
   return kernel;
 }
 
-static PyObject *make_launcher(PyObject *module, PyObject *jit, PyObject *grid, PyObject *warmup) {
+static PyObject *make_launcher(PyObject *jit, PyObject *grid, PyObject *warmup) {
   static PyMethodDef definition = {"launch", FAST_CALL(serve), METH_FASTCALL | METH_KEYWORDS, NULL};
-  PyObject *request = PyTuple_Pack(4, jit, grid, warmup, module);
+  PyObject *request = PyTuple_Pack(3, jit, grid, warmup);
   PyObject *launcher = request ? PyCFunction_NewEx(&definition, request, NULL) : NULL;
   Py_XDECREF(request);
   return launcher;
 }
 
 PyObject *py_launcher(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-  if (count == 3) return make_launcher(module, args[0], args[1], args[2]);
+  const State *state = PyModule_GetState(module);
+  if (count == 3 && PyObject_TypeCheck(args[0], (PyTypeObject *)state->launchable_type))
+    return make_launcher(args[0], args[1], args[2]);
   return PyErr_Format(PyExc_TypeError, "launcher takes a function, a grid and warmup");
 }
 
 // Libraries intercept launches by hooks, or by replacing `run` in a class or on an instance.
-static bool is_intercepted(const State *state, PyObject *jit) {
-  PyObject *run = PyObject_GetAttr((PyObject *)Py_TYPE(jit), state->names.run);
-  PyObject *own = run == state->plain_run ? PyObject_GenericGetDict(jit, NULL) : NULL;
-  PyObject *hooks = own ? PyDict_GetItemWithError(own, state->names.pre_run_hooks) : NULL;
-  bool is_plain = hooks && !PyObject_IsTrue(hooks) && !PyDict_Contains(own, state->names.run);
+static bool is_intercepted(const Launchable *function) {
+  PyObject *type = (PyObject *)Py_TYPE((PyObject *)function);
+  PyObject *run = PyObject_GetAttr(type, function->state->names.run);
+  bool is_plain =
+      run == function->state->plain_run && !PyObject_IsTrue(function->binding.interceptors);
   Py_XDECREF(run);
-  Py_XDECREF(own);
   if (!is_plain) PyErr_Clear(); // the path through Python raises it again
   return !is_plain;
 }
 
 static PyObject *subscript(PyObject *jit, PyObject *grid) {
-  PyTypeObject *root = Py_TYPE(jit);
-  for (PyTypeObject *base; (base = PyType_GetSlot(root, Py_tp_base)) != &PyBaseObject_Type;)
-    root = base;
-  // A subclass with several bases may have another root.
-  PyObject *module =
-      PyType_GetSlot(root, Py_mp_subscript) == subscript ? PyType_GetModule(root) : NULL;
-  if (!module || is_intercepted(PyModule_GetState(module), jit))
-    return PyObject_CallMethod(jit, "_through_run", "(O)", grid);
-  return make_launcher(module, jit, grid, Py_False);
+  if (!recall_binding((Launchable *)jit)) PyErr_Clear(); // a subclass's `run` may need none
+  else if (!is_intercepted((Launchable *)jit)) return make_launcher(jit, grid, Py_False);
+  return PyObject_CallMethod(jit, "_through_run", "(O)", grid);
+}
+
+static int traverse(Launchable *self, visitproc visit, void *arg) {
+  Py_VISIT(Py_TYPE((PyObject *)self));
+  Py_VISIT(self->binding.tuple);
+  return 0;
+}
+
+static int clear(Launchable *self) {
+  self->edition = 0;
+  Py_CLEAR(self->binding.tuple);
+  Py_CLEAR(self->last_key);
+  return 0;
+}
+
+static void release(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  clear((Launchable *)self);
+  PyObject_GC_Del(self);
+  Py_DECREF(type);
 }
 
 PyType_Spec launchable_spec = {
     .name = "kiln._kiln.Launchable",
-    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .slots = (PyType_Slot[]){{Py_mp_subscript, subscript}, {0}},
+    .basicsize = sizeof(Launchable),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+    .slots = (PyType_Slot[]){{Py_mp_subscript, subscript},
+                             {Py_tp_traverse, traverse},
+                             {Py_tp_clear, clear},
+                             {Py_tp_dealloc, release},
+                             {0}},
 };
 
 PyObject *py_specialize(PyObject *module, PyObject *args) {

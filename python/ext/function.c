@@ -211,7 +211,8 @@ static bool add_all_present(const FunctionObject *self, Arguments *arguments,
   return next == count;
 }
 
-bool has_calls(State *state, PyObject *hook) {
+// A launch hook is None, a HookChain or a plain function.
+static bool has_calls(State *state, PyObject *hook) {
   if (hook == Py_None) return false;
   PyObject *calls = plain_attribute(hook, state->names.calls);
   if (!calls) PyErr_Clear();

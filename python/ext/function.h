@@ -17,8 +17,6 @@ typedef struct {
 extern PyType_Spec function_spec;
 PyObject *py_load(PyObject *module, PyObject *args);
 
-// A launch hook is None, a HookChain or a plain function.
-bool has_calls(State *state, PyObject *hook);
 // Reads the number of programs along one axis.
 bool read_grid_extent(PyObject *extent, uint32_t *programs);
 // `stream` is a handle as an integer, or None.

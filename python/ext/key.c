@@ -41,9 +41,15 @@ static inline bool add_text(Key *key, const char *text) {
   return add_bytes(key, text, strlen(text));
 }
 
-PyObject *finish_key(Key *key) {
-  if (!key->objects) return take_text(key);
-  return add_new_object(key, take_text(key)) ? PyList_AsTuple(key->objects) : NULL;
+PyObject *finish_key(Key *key, PyObject **last) {
+  if (key->objects)
+    return add_new_object(key, take_text(key)) ? PyList_AsTuple(key->objects) : NULL;
+  if (!*last || (size_t)Py_SIZE(*last) != key->length ||
+      memcmp(PyBytes_AsString(*last), key->text, key->length) != 0) {
+    Py_XDECREF(*last);
+    *last = take_text(key);
+  }
+  return Py_XNewRef(*last);
 }
 
 // Named tuples differ in their fields, which their type stands for.
@@ -118,7 +124,7 @@ static bool add_element(Key *key, const Arguments *arguments, PyObject *name) {
 
 static bool add_alignment(Key *key, uint64_t value, unsigned rules) {
   bool marked = value % 16 == 0 && !(rules & (RULE_ANY_VALUE | RULE_ANY_ALIGNMENT));
-  return add_text(key, marked ? ":16," : ",");
+  return marked ? add_text(key, ":16,") : add_text(key, ",");
 }
 
 static bool add_constant_attribute(Key *key, PyObject *object, PyObject *attribute) {

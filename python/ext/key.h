@@ -29,7 +29,7 @@ bool add_constant_to_key(Key *key, PyObject *value);
 // Adds the value to the key, and those of its leaves that exist at run time to the arguments.
 bool specialize_value(Key *key, Arguments *arguments, PyObject *value, unsigned rules,
                       PyObject *name);
-// Returns the key as a hashable object.
-PyObject *finish_key(Key *key);
+// Returns the key as a hashable object. `last` keeps one of bytes alone, which knows its hash.
+PyObject *finish_key(Key *key, PyObject **last);
 
 #endif

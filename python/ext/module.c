@@ -52,12 +52,10 @@ static void replace(PyObject **slot, PyObject *value) {
 
 static PyObject *py_connect(PyObject *module, PyObject *args) {
   State *state = PyModule_GetState(module);
-  PyObject *bridge, *knobs, *driver, *run;
-  if (!PyArg_ParseTuple(args, "OOOO", &bridge, &knobs, &driver, &run)) return NULL;
+  PyObject *bridge, *run;
+  if (!PyArg_ParseTuple(args, "OO", &bridge, &run)) return NULL;
   replace(&state->plain_run, run);
   replace(&state->bridge, bridge);
-  replace(&state->knobs, knobs);
-  replace(&state->driver, driver);
   Py_RETURN_NONE;
 }
 
@@ -83,7 +81,7 @@ static int initialize(PyObject *module) {
   return ok ? PyModule_AddStringConstant(module, "version", KILN_VERSION) : -1;
 }
 
-enum { STATE_REFERENCES = offsetof(State, exchange) / sizeof(PyObject *) };
+enum { STATE_REFERENCES = offsetof(State, surroundings.tuple) / sizeof(PyObject *) + 1 };
 
 static int traverse(PyObject *module, visitproc visit, void *arg) {
   PyObject **references = PyModule_GetState(module);
@@ -94,6 +92,7 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
 static int clear(PyObject *module) {
   PyObject **references = PyModule_GetState(module);
   for (int i = 0; i < STATE_REFERENCES; i++) Py_CLEAR(references[i]);
+  ((State *)references)->edition = 0;
   return 0;
 }
 
@@ -101,6 +100,7 @@ static void release(void *module) { clear(module); }
 
 static PyMethodDef functions[] = {
     {"connect", py_connect, METH_VARARGS, NULL},
+    {"forget", py_forget, METH_NOARGS, NULL},
     {"compile", py_compile, METH_VARARGS, NULL},
     {"within_scope", py_within_scope, METH_VARARGS, NULL},
     {"describe", py_describe, METH_O, NULL},

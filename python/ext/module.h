@@ -16,52 +16,52 @@
 
 // The attributes that a launch reads.
 #define INTERNED_NAMES(X)                                                                          \
-  X(_binding)                                                                                      \
-  X(_choice)                                                                                       \
   X(module)                                                                                        \
-  X(active)                                                                                        \
   X(base)                                                                                          \
   X(block_shape)                                                                                   \
   X(calls)                                                                                         \
   X(cell_contents)                                                                                 \
   X(data_ptr)                                                                                      \
-  X(debug)                                                                                         \
-  X(device_caches)                                                                                 \
   X(dtype)                                                                                         \
-  X(get_current_device)                                                                            \
-  X(get_current_stream)                                                                            \
   X(is_cuda)                                                                                       \
-  X(pre_run_hooks)                                                                                 \
   X(run)                                                                                           \
-  X(launch_enter_hook)                                                                             \
-  X(launch_exit_hook)                                                                              \
   X(layout)                                                                                        \
   X(element_strides)                                                                               \
   X(pixel_box_lower_corner)                                                                        \
   X(pixel_box_upper_corner)                                                                        \
   X(round_f32_to_tf32)                                                                             \
   X(padding)                                                                                       \
-  X(runtime)                                                                                       \
-  X(settings_key)                                                                                  \
   X(shape)                                                                                         \
   X(strides)                                                                                       \
-  X(used_global_vals)                                                                              \
   X(value)
 
-// All before `exchange` are strong references.
+enum { UNWATCHED_ENTRIES = 2 };
+
+// From `kiln._bridge.surroundings`: see remembered.h. `tuple` owns the rest.
 typedef struct {
-  PyObject *bridge, *knobs, *driver; // given by `connect`
-  PyObject *sorts;                   // an argument's type -> its Sort
-  PyObject *elements;                // a framework's dtype -> its name in a signature
-  PyObject *dtype_names;             // a framework's dtype -> its `str`
-  PyObject *tensor_type;             // the last one of SORT_TORCH that a launch has met
-  PyObject *plain_run;               // JITFunction.run, before anyone replaces it
+  PyObject *tuple, *driver, *get_device, *get_stream, *get_settings, *debug;
+  PyObject *enter_hooks, *exit_hooks; // lists
+  struct {
+    PyObject *dict, *key, *value; // None if there is none
+  } entries[UNWATCHED_ENTRIES];
+} Surroundings;
+
+// All up to `surroundings.tuple` are strong references.
+typedef struct {
+  PyObject *bridge;      // given by `connect`
+  PyObject *sorts;       // an argument's type -> its Sort
+  PyObject *elements;    // a framework's dtype -> its name in a signature
+  PyObject *dtype_names; // a framework's dtype -> its `str`
+  PyObject *tensor_type; // the last one of SORT_TORCH that a launch has met
+  PyObject *plain_run;   // JITFunction.run, before anyone replaces it
   PyObject *device_type, *function_type, *scope_type, *launchable_type;
   struct {
 #define AS_FIELD(name) PyObject *name;
     INTERNED_NAMES(AS_FIELD)
 #undef AS_FIELD
   } names;
+  Surroundings surroundings;
+  uint64_t edition;                  // of the surroundings
   const struct DlExchange *exchange; // for SORT_TORCH
 } State;
 
@@ -111,6 +111,9 @@ PyObject *py_current_gpu(PyObject *module, PyObject *unused);
 extern PyType_Spec launchable_spec;
 PyObject *py_launcher(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *py_specialize(PyObject *module, PyObject *args);
+
+// remembered.c
+PyObject *py_forget(PyObject *module, PyObject *unused);
 
 // tuning.c
 PyObject *py_tuning_key(PyObject *module, PyObject *args);

@@ -34,7 +34,7 @@ __all__ = [
 __version__ = TRITON_VERSION
 kiln_version = _kiln.version
 
-_kiln.connect(_bridge, knobs, runtime.driver, JITFunction.run)
+_kiln.connect(_bridge, JITFunction.run)
 
 
 def cdiv(x: int, y: int) -> int:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
+from . import knobs
 from .compiler.errors import CompilationError, CompileTimeAssertionFailure
 from .errors import KernelFault
 from .language._constexpr import constexpr
@@ -11,6 +13,7 @@ from .language._native import Native
 from .runtime._allocation import allocate_scratch
 from .runtime._constant_keys import key_of
 from .runtime.callable import JITCallable
+from .runtime.driver import driver
 from .runtime.errors import OutOfResources, PTXASError
 from .runtime.storage import storages, write_back
 from .runtime.tensors import ArrayView as adapt
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "adapt", "allocate_scratch", "element_of", "key_of", "print_output",
-    "raise_error", "sort_of", "storages", "write_back",
+    "raise_error", "sort_of", "storages", "surroundings", "write_back",
 ]  # fmt: skip
 
 # Mirror python/ext/arguments.h and KilnErrorKind.
@@ -67,6 +70,29 @@ def _sort_of(value: Any) -> int:
     if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].generic):
         return _NUMPY_SORTS.get(value.dtype.kind, UNSUPPORTED)
     return FOREIGN if is_foreign_array(value) else UNSUPPORTED
+
+
+def surroundings() -> tuple[object, ...]:
+    """What a launch reads apart from its function: `Surroundings` in python/ext/module.h."""
+    # Nothing tells of changes to these two, so each launch looks them up.
+    environment = getattr(os.environ, "_data", {})
+    entries = _entry(vars(knobs), "runtime"), _entry(environment, b"KILN_DEVICE")
+    active, settings = driver.active, knobs.runtime
+    get_settings = (lambda: active.settings_key) if active.is_simulated else None
+    return (
+        *entries, active, active.get_current_device, active.get_current_stream, get_settings,
+        settings.debug, _calls_of(settings.launch_enter_hook), _calls_of(settings.launch_exit_hook),
+    )  # fmt: skip
+
+
+def _entry(home: dict[Any, Any], key: object) -> tuple[object, ...]:
+    return home, key, home.get(key)
+
+
+def _calls_of(hook: object) -> list[Any]:
+    if isinstance(hook, knobs.HookChain):
+        return hook.calls
+    return [] if hook is None else [hook]
 
 
 def print_output(text: bytes) -> None:

@@ -48,7 +48,10 @@ class Function:
     def properties(self) -> tuple[int, int, int, int]:
         """Returns the driver's handle, registers, local bytes and the most threads in a block."""
 
-def connect(bridge: object, knobs: object, driver: object, run: object) -> None: ...
+def connect(bridge: object, run: object) -> None: ...
+def forget() -> None:
+    """Has launches read their attributes again."""
+
 def compile(
     host: object,
     name: str,

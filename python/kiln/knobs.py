@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import os
 
+from . import _kiln
+from ._watched import Watched
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -84,6 +87,7 @@ class _Scope:
     def __exit__(self, *exception: object) -> None:
         self.group.__dict__.clear()
         self.group.__dict__.update(self.assigned)
+        _kiln.forget()
         for variable, text in self.environment.items():
             if text is None:
                 os.environ.pop(variable, None)
@@ -91,7 +95,7 @@ class _Scope:
                 os.environ[variable] = text
 
 
-class _Group:
+class _Group(Watched):
     @property
     def knob_descriptors(self) -> dict[str, _Knob]:
         return {name: it for name, it in vars(type(self)).items() if isinstance(it, _Knob)}
@@ -117,7 +121,7 @@ class _Group:
 base_knobs = _Group
 
 
-class HookChain:
+class HookChain(Watched):
     """Hooks that are called in the order they were added, or in the reverse."""
 
     def __init__(self, reversed: bool = False) -> None:

@@ -1,9 +1,13 @@
 """Binding, specialisation and the kinds of argument that a launch takes."""
 
 import collections
+import gc
 import os
 import signal
 import threading
+import weakref
+from collections import defaultdict
+from copy import copy as copy_object
 
 import kiln
 import kiln.language as tl
@@ -317,6 +321,63 @@ def test_hooks():
     assert events == [3, ("put", 3, 2), 3, 5]
 
 
+def test_hooks_that_arrive_between_launches_are_called(monkeypatch):
+    put, out, seen = fresh_put(), np.zeros(1, np.int32), []
+
+    def calls_in_a_launch():
+        seen.clear()
+        put[(1,)](out, 2)
+        return len(seen)
+
+    assert calls_in_a_launch() == calls_in_a_launch() == 0
+    chain, settings = kiln.knobs.HookChain(), kiln.knobs.runtime.copy()
+    settings.launch_exit_hook = chain
+    assert calls_in_a_launch() == 0
+    chain.add(seen.append)
+    monkeypatch.setattr(kiln.knobs, "runtime", settings)
+    assert calls_in_a_launch() == 1
+    chain.calls = []
+    assert calls_in_a_launch() == 0
+    chain.calls.append(seen.append)
+    assert calls_in_a_launch() == 1
+    with settings.scope():
+        settings.launch_exit_hook = None
+        assert calls_in_a_launch() == 0
+    assert calls_in_a_launch() == 1
+    put.pre_run_hooks = [lambda out, value: seen.append(value)]
+    assert calls_in_a_launch() == 2
+    put.run = lambda *args, **kwargs: None
+    assert calls_in_a_launch() == 0
+    del put.run
+    assert calls_in_a_launch() == 2
+
+
+def test_caches_and_settings_that_change_between_launches_count(monkeypatch):
+    put, out = fresh_put(), np.zeros(1, np.int32)
+    first = put[(1,)](out, 2)
+    assert put[(1,)](out, 2) is first
+    twin = copy_object(put)
+    twin.device_caches = defaultdict(twin.create_binder)
+    assert twin[(1,)](out, 2) is not first
+    assert put[(1,)](out, 2) is first
+    put.device_caches[0][0].clear()
+    assert put[(1,)](out, 2) is not first
+    monkeypatch.setattr(kiln.knobs.runtime, "debug", True)
+    assert put[(1,)](out, 2).metadata.debug
+    monkeypatch.setenv("KILN_DEVICE", "abacus")
+    with pytest.raises(ValueError, match="abacus"):
+        put[(1,)](out, 2)
+
+
+def test_a_function_that_has_launched_is_collected():
+    put = fresh_put()
+    put[(1,)](np.zeros(1, np.int32), 2)
+    reference = weakref.ref(put)
+    del put
+    gc.collect()
+    assert reference() is None
+
+
 def test_a_replaced_run_sees_launches():
     class Doubling(kiln.JITFunction):
         def run(self, out, value, **kwargs):
@@ -422,8 +483,11 @@ def test_a_captured_constant_that_is_deleted_is_named():
 
 
 def test_a_function_with_another_first_base_launches():
-    class Tagged(Exception, kiln.JITFunction):
-        __init__ = kiln.JITFunction.__init__
+    class Tag:
+        pass
+
+    class Tagged(Tag, kiln.JITFunction):
+        pass
 
     out = np.zeros(1, np.int32)
     Tagged(fresh_put().fn)[(1,)](out, 7)

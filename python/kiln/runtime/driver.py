@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 
+from .._watched import Watched
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..backends.nvidia.driver import CudaDriver
 
 
-class DriverConfig:
+class DriverConfig(Watched):
     """Follows `KILN_DEVICE`. What `set_active` is given holds until that changes."""
 
     def __init__(self) -> None:
         self._defaults: dict[str, CudaDriver] = {}
-        # The setting and its driver. A launch, in C, asks for `active` only if they are outdated.
-        self._choice: tuple[str, CudaDriver] | None = None
+        self._choice: tuple[str, CudaDriver] | None = None  # the setting and its driver
 
     @property
     def default(self) -> CudaDriver:

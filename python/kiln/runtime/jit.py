@@ -7,6 +7,7 @@ from _functools import partial
 from types import CellType
 
 from .. import _kiln, knobs
+from .._watched import Watched
 from ..backends.nvidia.compiler import OPTION_DEFAULTS
 from ..compiler.compiler import ASTSource, compile, make_backend
 from ..language._constexpr import _unwrap_if_constexpr
@@ -45,7 +46,7 @@ class KernelInterface:
         return partial(self.run, grid=grid, warmup=False)
 
 
-class JITFunction(_kiln.Launchable, JITCallable, KernelInterface):
+class JITFunction(_kiln.Launchable, JITCallable, KernelInterface, Watched):
     """A function in the tile language: a kernel to launch, or a helper for kernels to call."""
 
     ASTSource = ASTSource
@@ -104,6 +105,15 @@ class JITFunction(_kiln.Launchable, JITCallable, KernelInterface):
         """Returns a new entry of `device_caches`, whose first item maps keys to kernels."""
         target = driver.active.get_current_target()
         return {}, {}, target, make_backend(target), None
+
+    def _gather(self) -> tuple[object, ...]:
+        """What a launch reads of this function: `Binding` in python/ext/remembered.h."""
+        interceptors = "run" in vars(self) or self.pre_run_hooks
+        return _kiln, self._binding, self.device_caches, self.used_global_vals, interceptors
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy gathers for itself."""
+        return vars(self)
 
     # What `kernel[grid]` falls back on if a library intercepts launches.
     _through_run = KernelInterface.__getitem__

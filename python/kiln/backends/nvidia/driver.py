@@ -6,6 +6,7 @@ import os
 import sys
 
 from ... import _kiln, knobs
+from ..._watched import Watched
 from ..compiler import GPUTarget
 
 TYPE_CHECKING = False
@@ -22,6 +23,7 @@ _SIMULATED_SETTINGS = (
     "TRITON_F32_DEFAULT",
 )
 _DEFAULT_STREAMS = (0, 1)  # two handles of the legacy default stream
+_ZERO = (0).bit_length  # the quickest function that returns 0
 
 
 def _simulation_is_asked_for() -> bool:
@@ -38,7 +40,7 @@ def choose_driver() -> CudaDriver:
     return SimulatedDriver()
 
 
-class CudaDriver:
+class CudaDriver(Watched):
     """Launches on the device and stream that are current in the caller's framework."""
 
     is_simulated = False
@@ -65,11 +67,10 @@ class CudaDriver:
         if torch is None or not hasattr(torch, "cuda") or not torch.cuda.is_initialized():
             return False
         vars(self).update(
-            # `int()` is 0, and saves asking.
-            get_current_device=int if _kiln.gpu_count() == 1 else torch._C._cuda_getDevice,
+            get_current_device=_ZERO if _kiln.gpu_count() == 1 else torch._C._cuda_getDevice,
             get_current_stream=torch._C._cuda_getCurrentRawStream,
-            settings_key=None,
         )
+        _kiln.forget()
         return True
 
     def get_current_device(self) -> int:
