@@ -210,3 +210,14 @@ def dequantize_rows(codes, scales, out, width, TILE: tl.constexpr):
     col = tl.program_id(0) * TILE + tl.arange(0, TILE)
     at, scale = tl.program_id(1) * width + col, tl.load(scales + tl.program_id(1))
     tl.store(out + at, tl.load(codes + at, col < width) * scale, col < width)
+
+
+@triton.jit
+def cap_rows(x, out, width, cap, ROWS: tl.constexpr, TILE: tl.constexpr):
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    for start in range(0, width, TILE):
+        col = start + tl.arange(0, TILE)[None, :]
+        at = row * width + col
+        tl.store(
+            out + at, tl.clamp(tl.load(x + at, col < width).to(tl.float32), -cap, cap), col < width
+        )

@@ -4,7 +4,7 @@ import model_kernels as K
 import torch
 import torch.nn.functional as F
 import triton
-from workloads import bf16, f32, poisoned, rand
+from workloads import bf16, f32, matmul_pointers, poisoned, rand
 
 
 def integers(values):
@@ -138,6 +138,24 @@ def odd_row_dequantize(rows=2048, width=50257):
     return launch, out, codes * scales, None
 
 
+def odd_row_stripes(rows=2048, width=50257):
+    x, out = rand(rows, width, dtype=bf16), poisoned(rows, width, dtype=bf16)
+
+    def launch():
+        K.cap_rows[(rows // 4,)](x, out, width, 0.5, 4, 1024, num_warps=8)
+
+    return launch, out, x.float().clamp(-0.5, 0.5), None
+
+
+def odd_matmul_depth():
+    """The gradient that a vocabulary's logits pass back."""
+    return matmul_pointers(4096, 1024, 50257)
+
+
+def odd_matmul_all():
+    return matmul_pointers(4095, 4095, 4095)
+
+
 WORKLOADS = {
     make.__name__: make
     for make in (
@@ -151,5 +169,8 @@ WORKLOADS = {
         rotary,
         odd_row_norms,
         odd_row_dequantize,
+        odd_row_stripes,
+        odd_matmul_depth,
+        odd_matmul_all,
     )
 }

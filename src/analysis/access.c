@@ -107,8 +107,13 @@ void measure_access(Node *node, const Facts *facts) {
   access->whole_vector <<= undisturbed_bits(layout, whole_vector_bits(node, facts, registers));
 }
 
+// Its maker has aligned its pointers.
+static bool is_odd_copy(const Node *node) {
+  return node->op == OP_COPY_ASYNC && node->attributes.flags & FLAG_STRADDLES;
+}
+
 void measure_accesses(Kernel *kernel) {
   const Facts *facts = find_facts(kernel);
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (takes_pointers(node)) measure_access(node, facts);
+    if (takes_pointers(node) && !is_odd_copy(node)) measure_access(node, facts);
 }

@@ -48,6 +48,7 @@ static Options settle_options(Context *ctx, const Chip *chip, const KilnOptions 
       .may_guess = flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS),
       .may_assert = !(flags & (KILN_CHECKED_LAUNCH | KILN_DERIVED_MAPS)),
       .may_add_parameters = flags & KILN_DERIVED_MAPS,
+      .is_ejected = flags & KILN_EJECT,
       .wide_addresses = flags & KILN_WIDE_ADDRESSES || setting_is("KILN_WIDE_ADDRESSES", "1"),
       .line_info = !(flags & KILN_NO_LINE_INFO),
       .verify = flags & KILN_VERIFY || setting_is("KILN_VERIFY", "1"),
@@ -137,7 +138,7 @@ static Guard describe_guard(const Kernel *kernel, const Guard *next) {
 static void finish_kernel(Context *ctx, void *state) {
   Compilation *c = state;
   Text code = {.ctx = ctx}, ir = {.ctx = ctx}, report = {.ctx = ctx};
-  bool ejects = c->request->flags & KILN_EJECT;
+  bool ejects = c->kernel->options.is_ejected;
   run_passes(c->kernel, &code, ejects ? &ir : NULL);
   c->description = describe_kernel(c->kernel, text_string(&code));
   if (c->request->flags & KILN_KEEP_IR && !ejects) print_kernel(&ir, c->kernel);

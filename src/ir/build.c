@@ -78,6 +78,10 @@ Value *build_binary(Builder *b, Op op, Value *x, Value *y) {
                      OPERANDS(x, y));
 }
 
+Value *build_with(Builder *b, Op op, Value *x, int64_t y) {
+  return build_binary(b, op, x, build_number(b, x->type, y));
+}
+
 Value *build_select(Builder *b, Value *condition, Value *x, Value *y) {
   return build_value(b, OP_SELECT, current(x)->type, NULL, OPERANDS(condition, x, y));
 }

@@ -32,6 +32,7 @@ Value *build_i32(Builder *b, int number);
 Value *build_unary(Builder *b, Op op, const Type *type, Value *x);
 // Has the type of `x`, or its shape with i1 for a comparison.
 Value *build_binary(Builder *b, Op op, Value *x, Value *y);
+Value *build_with(Builder *b, Op op, Value *x, int64_t y); // likewise
 Value *build_select(Builder *b, Value *condition, Value *x, Value *y);
 Value *build_convert(Builder *b, Value *x, const Layout *layout);
 Value *build_allocate(Builder *b, const Type *buffer);

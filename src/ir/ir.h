@@ -86,6 +86,7 @@ typedef struct {
   bool may_assume;     // what the launcher can check: see base/formula.h
   bool may_assert;     // where no launcher checks: may stop at a sign that it all but knows
   bool may_add_parameters;       // and tensor maps that it derives from pointers
+  bool is_ejected;               // so the plan must be one that Gluon can express
   bool sanitize_overflow;        // with `debug`: assert that integer arithmetic does not wrap
   const char *default_precision; // of fp32 dots that name none; may be NULL
   bool verify;                   // check the IR after each pass
@@ -150,6 +151,11 @@ static inline bool is_tile(const Value *v) {
   return v && v->type->kind == TYPE_TILE && v->type->shape.rank > 0;
 }
 static inline bool is_buffer(const Value *v) { return v && v->type->kind == TYPE_BUFFER; }
+// Does the node give a buffer's whole tile?
+static inline bool unloads_buffer(const Node *node) {
+  return node && (node->op == OP_BUFFER_LOAD ||
+                  (node->op == OP_BUFFER_GATHER && node->attributes.flags & FLAG_STRADDLES));
+}
 static inline bool in_tensor_memory(const Type *type) {
   return type->shared && type->shared->column_elements;
 }

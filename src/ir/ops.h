@@ -142,6 +142,7 @@ enum { VARIADIC = -1 };
   X(BUFFER_LOAD,    "buffer_load",    1, READS_BUFFER) /* FLAG_CLUSTER: from the owning block */ \
   X(BUFFER_STORE,   "buffer_store",   2, WRITES_BUFFER) /* buffer, value */ \
   /* buffer, indices {axis}: like GATHER; and buffer, indices, mask?, value {axis, mode: Atomic} */ \
+  /* A gather with FLAG_STRADDLES takes shifts, and undoes those of such a COPY_ASYNC. */ \
   X(BUFFER_GATHER,  "buffer_gather",  2, READS_BUFFER) \
   X(BUFFER_SCATTER, "buffer_scatter", 4, WRITES_BUFFER) \
   /* With FLAG_CLUSTER it is for all blocks, and takes {mode: BarrierPart} and FLAG_RELAXED. */ \
@@ -149,7 +150,9 @@ enum { VARIADIC = -1 };
   X(PROXY_FENCE,    "proxy_fence",    0, ORDERED) /* FLAG_CLUSTER */ \
   \
   /* pointer, mask?, buffer {access}: masked elements become zero */ \
-  X(COPY_ASYNC,  "copy_async",  3, READS_GLOBAL | WRITES_BUFFER | IN_FLIGHT) \
+  /* With FLAG_STRADDLES {axis} the mask is by rows, and there follow the bytes that are left */ \
+  /* of each (a scalar), and shifts?: how many bytes after its pointers each one starts. */ \
+  X(COPY_ASYNC,  "copy_async",  VARIADIC, READS_GLOBAL | WRITES_BUFFER | IN_FLIGHT) \
   X(COPY_COMMIT, "copy_commit", 0, ORDERED) \
   X(COPY_WAIT,   "copy_wait",   0, ORDERED) /* {number: groups that may stay pending} */ \
   X(COPY_ARRIVE, "copy_arrive", 1, ORDERED) /* barrier; FLAG_COUNTED: takes one of its arrivals */ \
@@ -237,7 +240,7 @@ typedef enum {
   FLAG_PAIRED = 1 << 20,
   FLAG_NEAR_BASE = 1 << 21, // a load or store is less than 2 GiB above its scalar pointer
   FLAG_SHIFTED = 1 << 22, // a store whose elements have moved along the row by a run-time distance
-  FLAG_STRADDLES = 1 << 23, // a row's load whose wide runs need no alignment
+  FLAG_STRADDLES = 1 << 23, // an access to rows whose wide runs need no alignment
 } Flag;
 
 typedef enum { BARRIER_WHOLE, BARRIER_ARRIVE, BARRIER_WAIT } BarrierPart;

@@ -80,9 +80,12 @@ static void verify_node(const Verifier *v, const Node *node) {
     check(v, node, !operand(node, i) || v->in_scope[operand(node, i)->id],
           "an operand is not defined before its use");
   for (int i = 0; i < node->results.count; i++) check_layout(v, node, result(node, i)->type);
-  bool has_count = node->attributes.flags & FLAG_STRADDLES && node->operands.count == 4;
-  check(v, node, node->op != OP_LOAD || node->operands.count == 3 || has_count,
+  bool straddles = node->attributes.flags & FLAG_STRADDLES;
+  int more = node->operands.count - 3;
+  check(v, node, node->op != OP_LOAD || !more || (straddles && more == 1),
         "a load has the wrong number of operands");
+  check(v, node, node->op != OP_COPY_ASYNC || more == (straddles ? 2 : 0),
+        "a copy has the wrong number of operands");
   bool is_access = node->op == OP_LOAD || node->op == OP_STORE || node->op == OP_ATOMIC;
   if ((has_trait(node, ELEMENTWISE) || is_access) && node->operands.count) {
     check_alike(v, node, &node->operands, operand(node, 0)->type);

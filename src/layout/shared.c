@@ -17,7 +17,8 @@ int shared_footprint(const SharedLayout *layout) {
   if (layout->column_elements)
     return round_up((int)(layout->origin + touched) + 1, layout->column_elements);
   touched |= layout->origin;
-  return padded_offset(layout, touched ? (int)low_bits(log2_floor(touched) + 1) : 0) + 1;
+  int last = touched ? (int)low_bits(log2_floor(touched) + 1) : 0;
+  return layout->uses_gaps ? padded_offset(layout, last + 1) : padded_offset(layout, last) + 1;
 }
 
 SharedLayout shared_permute(const SharedLayout *layout, const int *order) {

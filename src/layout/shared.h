@@ -19,6 +19,7 @@ typedef struct {
   uint32_t origin;
   int column_elements; // 0, unless it is a layout of tensor memory: see tensor_memory.h
   int padding_count;
+  int uses_gaps; // 1 if they hold data too, so that the last one counts
   struct {
     int interval, elements; // after every `interval` elements, a gap of `elements`
   } padding[MAX_PADDINGS];

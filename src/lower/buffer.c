@@ -187,6 +187,10 @@ static Term *indexed_block(Lowering *l, const Indexing *x, int reg) {
 }
 
 void lower_buffer_gather(Lowering *l, const Node *node) {
+  if (node->attributes.flags & FLAG_STRADDLES) {
+    lower_shifted_read(l, node);
+    return;
+  }
   Indexing x = start_indexing(node);
   const Type *type = result(node, 0)->type;
   Term **terms = define_terms(l, result(node, 0));

@@ -15,12 +15,12 @@ LowerOp lower_load, lower_store, lower_atomic;                                  
 LowerOp lower_constant, lower_range, lower_program, lower_same, lower_rearrange; // values.c
 LowerOp lower_allocate, lower_buffer_index, lower_barrier, lower_nothing, lower_hint; // values.c
 LowerOp lower_buffer_load, lower_buffer_store, lower_buffer_gather,
-    lower_buffer_scatter;            // buffer.c
-LowerOp lower_convert, lower_gather; // shuffle.c
-LowerOp lower_reduce;                // reduce.c
-LowerOp lower_multiply;              // rescale.c
-LowerOp lower_straddling_load;       // straddle.c
-LowerOp lower_scan;                  // scan.c
+    lower_buffer_scatter;                          // buffer.c
+LowerOp lower_convert, lower_gather;               // shuffle.c
+LowerOp lower_reduce;                              // reduce.c
+LowerOp lower_multiply;                            // rescale.c
+LowerOp lower_straddling_load, lower_shifted_read; // straddle.c
+LowerOp lower_scan;                                // scan.c
 
 // What those files share.
 

@@ -3,6 +3,7 @@
 // Each run of a thread's elements lies in two pieces of its own size. Nothing outside the mask is
 // read, so the first run of the row and the last two go element by element, in a loop. That comes
 // after the wide loads and before their first use, so that both kinds are under way together.
+#include "lower/buffer.h"
 #include "lower/ops.h"
 
 enum { MOST_WORDS = MAX_TRANSFER_BYTES / 4 };
@@ -75,21 +76,25 @@ static void load_outer_run(const Straddle *s, Run *run) {
   run->outer = end_loop(t, loop, term_with(t, T_NE, state[s->words], s->length), state);
 }
 
+// Leaves in the first of two pieces of `count` words the run that starts `skipped` bytes into it.
 // By whole words, halving the distance each time, and then by bytes.
-static void shift_into_place(const Straddle *s, Run *run, Term **elements) {
-  Thread *t = s->l->thread;
-  Term **words = run->pieces;
-  for (int distance = s->words / 2; distance; distance /= 2) {
-    Term *moves = term_with(t, T_NE, term_with(t, T_AND, s->skipped, 4 * (int64_t)distance), 0);
-    for (int i = 0; i < s->words + distance; i++)
+static void shift_down(Thread *t, Term **words, int count, Term *skipped) {
+  for (int distance = count / 2; distance; distance /= 2) {
+    Term *moves = term_with(t, T_NE, term_with(t, T_AND, skipped, 4 * (int64_t)distance), 0);
+    for (int i = 0; i < count + distance; i++)
       words[i] = term_select(t, moves, words[i + distance], words[i]);
   }
-  Term *bits = term_with(t, T_SHL, term_with(t, T_AND, s->skipped, 3), 3);
-  for (int i = 0; i < s->words; i++) {
-    Term *shifted = term_unsigned(t, T_SHR, term_pack(t, 2, words + i), bits);
-    words[i] = term_select(t, run->is_inner, term_extract(t, shifted, 0, 32), run->outer[i]);
-  }
-  unpack_words(t, words, term_bits(result(s->node, 0)->type), s->length, elements);
+  Term *bits = term_with(t, T_SHL, term_with(t, T_AND, skipped, 3), 3);
+  for (int i = 0; i < count; i++)
+    words[i] = term_extract(t, term_unsigned(t, T_SHR, term_pack(t, 2, words + i), bits), 0, 32);
+}
+
+static void shift_into_place(const Straddle *s, Run *run, Term **elements) {
+  Thread *t = s->l->thread;
+  shift_down(t, run->pieces, s->words, s->skipped);
+  for (int i = 0; i < s->words; i++)
+    run->pieces[i] = term_select(t, run->is_inner, run->pieces[i], run->outer[i]);
+  unpack_words(t, run->pieces, term_bits(result(s->node, 0)->type), s->length, elements);
 }
 
 void lower_straddling_load(Lowering *l, const Node *node) {
@@ -106,4 +111,39 @@ void lower_straddling_load(Lowering *l, const Node *node) {
   for (int i = 0; i < count; i++) load_outer_run(&s, &runs[i]);
   Term **elements = define_terms(l, tile);
   for (int i = 0; i < count; i++) shift_into_place(&s, &runs[i], elements + runs[i].first);
+}
+
+// Neighbouring runs of a thread share a piece.
+static Term **read_piece(Lowering *l, Map *pieces, Term *address, int words) {
+  void **slot = map_slot(l->ctx, pieces, (const void *)&address, sizeof address);
+  if (!*slot) {
+    *slot = (void *)NEW_ARRAY(l->ctx, Term *, words);
+    load_shared(l, address, NULL, 32, words, (Term **)*slot);
+  }
+  return (Term **)*slot;
+}
+
+void lower_shifted_read(Lowering *l, const Node *node) {
+  Thread *t = l->thread;
+  const Value *buffer = operand(node, 0), *tile = result(node, 0);
+  int length = buffer_vector(buffer->type, tile->type->layout), bits = term_bits(tile->type);
+  if (length * bits < 32) length = 1;
+  int bytes = length * bits / 8, count = bytes / 4;
+  Term **elements = define_terms(l, tile), *words[2 * MOST_WORDS];
+  Map pieces = {0};
+  for (int first = 0; first < term_count(tile->type); first += length) {
+    Term *shift = terms_of(l, operand(node, 1))[first];
+    int64_t offset;
+    Term *row = split_constant(t, buffer_address(l, buffer, tile->type->layout, first), &offset);
+    row = term_add(t, row, term_with(t, T_AND, shift, -bytes));
+    if (length == 1) {
+      load_shared(l, term_with(t, T_ADD, row, offset), NULL, bits, 1, elements + first);
+      continue;
+    }
+    for (int i = 0; i < 2 * count; i++)
+      words[i] = read_piece(l, &pieces, term_with(t, T_ADD, row, offset + (i < count ? 0 : bytes)),
+                            count)[i % count];
+    shift_down(t, words, count, shift);
+    unpack_words(t, words, bits, length, elements + first);
+  }
 }

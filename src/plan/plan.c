@@ -33,6 +33,7 @@ static const Step steps[] = {
     {"guesses", assume_likely_divisors, TRITON},
     {"windows", derive_windows, TRITON},
     {"signs", assume_signs, TRITON},
+    {"odd boxes", stage_odd_boxes, TRITON},
     {"bases", assume_near_bases, TRITON},
     {"programs", start_longest_programs_first,
      TRITON}, // premises are about the programs as written

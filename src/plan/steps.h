@@ -71,6 +71,8 @@ void choose_stages(Kernel *kernel);
 void start_longest_programs_first(Kernel *kernel);
 // Makes one load of the blocks of a descriptor that the kernel concatenates.
 void stack_loads(Kernel *kernel);
+// Sends a loop's loads of boxes whose rows are not aligned through buffers, in wide pieces.
+void stage_odd_boxes(Kernel *kernel);
 // Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.
 void stage_accesses(Kernel *kernel);
 // Sends a large store in strips, so that it takes little room from the rings.

@@ -79,6 +79,29 @@ def test_a_shifted_row_is_read_back(target):
     assert target == "gfx942" or is_shifted(kernel)
 
 
+@kiln.jit(do_not_specialize=["start", "width", "rows"])
+def place_stripe(x, out, start, width, rows, STRIPE: tl.constexpr, TURNED: tl.constexpr):
+    row = tl.expand_dims(tl.program_id(0) * STRIPE + tl.arange(0, STRIPE), 1 - TURNED)
+    column = tl.expand_dims(tl.arange(0, 4096 // STRIPE), TURNED)
+    values = tl.load(x + column) + row.to(tl.int8)
+    tl.store(out + (start + row * width + column), values, (column < width) & (row < rows))
+
+
+@each_target(*TARGETS)
+@pytest.mark.parametrize(("dtype", "stripe"), [(np.int8, 8), (np.int16, 2), (np.int32, 32)])
+@pytest.mark.parametrize("turned", [0, 1])
+def test_each_row_of_a_tile_has_its_own_shift(target, dtype, stripe, turned):
+    memory, length, rows = Memory(target), BLOCK // stripe, 2 * stripe - 1
+    x = random(length, dtype) // 2
+    for start, width in enumerate([length, length - 1, length - 15, length - 31, 33, 1, 0]):
+        expected = np.full(start + rows * width + 1, 7, dtype)
+        out = memory.put(expected)
+        kernel = place_stripe[(2,)](memory.put(x), out, start, width, rows, stripe, turned)
+        expected[start:-1] = (x[:width] + np.arange(rows, dtype=dtype)[:, None]).ravel()
+        np.testing.assert_array_equal(memory.get(out), expected)
+    assert target == "gfx942" or (is_shifted(kernel) and "st.global.v4" in kernel.asm["ptx"])
+
+
 def straddles(kernel):
     return any("each thread shifts" in text for *_, text in kernel.remarks)
 

@@ -18,14 +18,16 @@ static void split_factors(Finder *f, const Monomial *term, Monomial *fixed, Mono
   }
 }
 
-static bool is_aligned(const Finder *f, const Box *box, const Polynomial *p) {
+Polynomial unaligned_part(const Finder *f, const Box *box, const Polynomial *p) {
+  Polynomial part = {0};
   for (const Monomial *term = p->term; term < p->term + p->count; term++) {
     int zeros = trailing_zeros((uint64_t)term->coefficient);
     for (int i = 0; i < term->count; i++)
       if (term->factor[i]->id < f->known_values) zeros += f->facts[term->factor[i]->id].zeros;
-    if (zeros < log2_floor((uint64_t)(ALIGNMENT_BYTES / accessed_bytes(box->access)))) return false;
+    if (zeros < log2_floor((uint64_t)(ALIGNMENT_BYTES / accessed_bytes(box->access))))
+      add_monomial(&part, *term);
   }
-  return true;
+  return part;
 }
 
 // The gap is negative inside the tensor: coordinate + varying - fixed.
@@ -158,14 +160,8 @@ static bool is_checkable(Finder *f, const Box *box) {
     if (launch_knowledge(&f->premises, box->widened.items[i]) == KNOWN_NOT) return false;
   for (int i = 0; i < box->natural.count; i++)
     if (launch_knowledge(&f->premises, box->natural.items[i]) == KNOWN_NOT) return false;
-  for (int a = 0; a < box->rank; a++) {
-    const Axis *axis = &box->axis[a];
-    if (axis->coordinate.failed || axis->extent.failed ||
-        !is_aligned(f, box, a == COLUMN ? &axis->coordinate : &axis->stride))
-      return false;
-    for (int i = 0; i < axis->coordinate.count; i++)
-      if (llabs(axis->coordinate.term[i].coefficient) > INT32_MAX) return false;
-  }
+  for (const Axis *axis = box->axis; axis < box->axis + box->rank; axis++)
+    if (axis->coordinate.failed || axis->extent.failed) return false;
   return true;
 }
 
@@ -177,11 +173,20 @@ Shape matrix_shape(const Box *box) {
 // Can the copy engine write the tile in swizzled rows, which the matrix units read?
 static bool lands_swizzled(Kernel *kernel, const Box *box) {
   const Type *tile = box->tile;
-  if (tile->shape.rank != 2) return false;
   Shape matrix = matrix_shape(box);
   const Type *descriptor = choose_map_type(kernel, tile->element, &matrix);
   TensorMapForm form;
   return descriptor && tensor_map_form(descriptor, &form) && form.swizzle_bytes;
+}
+
+static bool suits_tensor_map(const Finder *f, const Box *box) {
+  for (int a = 0; a < box->rank; a++) {
+    const Axis *axis = &box->axis[a];
+    if (unaligned_part(f, box, a == COLUMN ? &axis->coordinate : &axis->stride).count) return false;
+    for (int i = 0; i < axis->coordinate.count; i++)
+      if (llabs(axis->coordinate.term[i].coefficient) > INT32_MAX) return false;
+  }
+  return lands_swizzled(f->kernel, box);
 }
 
 static bool read_box(Finder *f, Node *access, bool ignores_edges, Box *box) {
@@ -190,7 +195,7 @@ static bool read_box(Finder *f, Node *access, bool ignores_edges, Box *box) {
                .tile = pointee_type(f->kernel, pointer->type),
                .fast_dim = fastest_dim(pointer, f->facts),
                .rank = 2};
-  if (!lands_swizzled(f->kernel, box)) return false;
+  if (box->tile->shape.rank != 2) return false;
   Axes axes = {{box->fast_dim ? ROW : COLUMN, box->fast_dim ? COLUMN : ROW}};
   f->expansion.widened = f->expansion.natural = (Values){0};
   if (mask && !read_mask(f, box, mask, &axes)) return false;
@@ -211,4 +216,24 @@ static bool read_box(Finder *f, Node *access, bool ignores_edges, Box *box) {
 bool find_box(Finder *f, Node *access, Box *box) {
   return (access->op == OP_LOAD && read_box(f, access, true, box)) ||
          read_box(f, access, false, box);
+}
+
+bool find_mapped_box(Finder *f, Node *access, Box *box) {
+  return find_box(f, access, box) && suits_tensor_map(f, box);
+}
+
+void assume_box(Finder *f, const Box *box) {
+  for (int i = 0; i < box->widened.count; i++)
+    assume_at_least(&f->premises, box->widened.items[i], INT64_MIN);
+  for (int i = 0; i < box->natural.count; i++)
+    assume_at_least(&f->premises, box->natural.items[i], 0);
+}
+
+Finder start_finder(Kernel *kernel) {
+  return (Finder){kernel,
+                  find_facts(kernel),
+                  kernel->value_count,
+                  .premises.kernel = kernel,
+                  .expansion.kernel = kernel,
+                  .footprint = kernel_footprint(kernel)};
 }

@@ -38,8 +38,15 @@ typedef struct {
   Expansion expansion;
 } Finder;
 
+Finder start_finder(Kernel *kernel);
 // For a LOAD or a STORE.
 bool find_box(Finder *f, Node *access, Box *box);
+// Likewise, if a tensor map can describe it.
+bool find_mapped_box(Finder *f, Node *access, Box *box);
+// Makes it a premise that the box is the tile.
+void assume_box(Finder *f, const Box *box);
+// The terms of a count of elements that may not be a multiple of ALIGNMENT_BYTES.
+Polynomial unaligned_part(const Finder *f, const Box *box, const Polynomial *p);
 // The tile with its fastest dimension last.
 Shape matrix_shape(const Box *box);
 

@@ -6,7 +6,6 @@
 #include "analysis/access.h"
 #include "analysis/alias.h"
 #include "base/bits.h"
-#include "plan/addresses/columns.h"
 #include "plan/addresses/odd_rows.h"
 #include "plan/layouts/costs.h"
 #include "plan/steps.h"
@@ -28,7 +27,7 @@ static bool is_narrow_row(const Node *node) {
 }
 
 // The second piece must come from the nearest cache.
-static bool may_straddle(const Row *row, const Footprint *writes) {
+static bool may_straddle(const Rows *row, const Footprint *writes) {
   const Node *load = row->access;
   return is_narrow_row(load) && !load->attributes.flags &&
          load->attributes.access.cache <= CACHE_CA && result(load, 0)->type->element != SCALAR_I1 &&
@@ -46,22 +45,20 @@ typedef struct {
 } Size;
 
 // Outside a loop, loads of two bytes keep the memory busy as they are.
-static bool could_gain(Row *row, const Footprint *writes) {
+static bool could_gain(Rows *row, const Footprint *writes) {
   const Kernel *kernel = row->b.kernel;
   int size = accessed_bytes(row->access), threads = kernel->options.warps * kernel->chip->warp_size;
   if (!may_straddle(row, writes) || row->length < FEWEST_EACH * threads ||
       (size > 1 && !loop_depth(row->access->parent)))
     return false;
-  for (int bit = 0; 1 << bit < row->length; bit++)
-    if (row->facts[operand(row->access, 0)->id].step[bit] != size << bit) return false;
-  return count_elements(row);
+  return are_consecutive(row, false) && row_counts(row, result(row->access, 0)->type);
 }
 
 static void weigh_access(Kernel *kernel, Node *access, const Facts *facts, const Footprint *writes,
                          Size *size) {
-  Row row = row_of(kernel, access, facts);
+  Rows row = rows_of(kernel, access, facts);
   if (could_gain(&row, writes)) PUSH(kernel->ctx, size->loads, access);
-  else if (access->op != OP_STORE || !is_worth_shifting(kernel, access, facts))
+  else if (access->op != OP_STORE || !is_worth_shifting(&row))
     size->is_refused |= !widest_access(kernel, access, facts);
   size->is_stored |= access->op == OP_STORE;
   size->bytes += accessed_bytes(access);
@@ -85,15 +82,11 @@ static bool pays(const Size *size) {
          (size->is_stored || loop_depth(size->loads.items[0]->parent));
 }
 
-// A row's offsets may wrap unless that is made a premise.
 static void mark_loads(Kernel *kernel, const Size *size, const Facts *facts, Premises *premises,
                        bool *is_split) {
   EACH_ITEM (load, size->loads) {
-    Row row = row_of(kernel, *load, facts);
-    Value *pointers = operand(*load, 0);
-    if (counts_up(&row, pointers, accessed_bytes(*load)) || is_split[pointers->id] ||
-        (is_split[pointers->id] = split_off_columns(premises, pointers, facts, row.axis)))
-      (*load)->attributes.flags = FLAG_STRADDLES;
+    Rows row = rows_of(kernel, *load, facts);
+    if (assume_consecutive(&row, premises, is_split)) (*load)->attributes.flags = FLAG_STRADDLES;
   }
 }
 
@@ -127,17 +120,18 @@ void favour_straddling_loads(Kernel *kernel) {
 // Afterwards. Whoever chose a layout with long runs, single elements would suit it badly.
 
 static void straddle(Kernel *kernel, Node *load, const Facts *facts, const Footprint *writes) {
-  Row row = row_of(kernel, load, facts);
-  if (!may_straddle(&row, writes) || !counts_up(&row, operand(load, 0), accessed_bytes(load)))
-    return;
+  Rows row = rows_of(kernel, load, facts);
+  if (!may_straddle(&row, writes) || !are_consecutive(&row, true)) return;
   load->attributes.flags = FLAG_STRADDLES;
   measure_access(load, facts);
-  Value *count = load->attributes.access.whole_vector >= SHORTEST_RUN ? count_elements(&row) : NULL;
+  Value *count = load->attributes.access.whole_vector >= SHORTEST_RUN
+                     ? row_counts(&row, result(load, 0)->type)
+                     : NULL;
   if (!count) {
     load->attributes.flags = 0;
     return;
   }
-  PUSH(kernel->ctx, load->operands, spread_like(&row.b, count, result(load, 0)));
+  PUSH(kernel->ctx, load->operands, count);
   add_remark(kernel, load->at, "loaded in wide pieces, which each thread shifts into place");
 }
 

@@ -38,10 +38,7 @@ static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
   parameter->window.is_present = true;
   parameter->window.follows_write =
       box->access->op == OP_LOAD && may_follow_write(kernel, box->access);
-  for (int i = 0; i < box->widened.count; i++)
-    assume_at_least(&f->premises, box->widened.items[i], INT64_MIN);
-  for (int i = 0; i < box->natural.count; i++)
-    assume_at_least(&f->premises, box->natural.items[i], 0);
+  assume_box(f, box);
   Values operands = {0};
   for (int i = 0; i < (box->access->op == OP_STORE ? 2 : 1); i++) PUSH(kernel->ctx, operands, NULL);
   for (int d = 0; d < box->rank; d++) {
@@ -121,7 +118,7 @@ static Boxes find_boxes(Finder *f, const Node *loop) {
       bool is_inner = tile->node->parent == dot->parent;
       has_inner |= is_inner;
       if (sums->rank == 2 && sums->extent[0] >= GROUP_ROWS && may_load_by_engine(f, tile->node) &&
-          find_box(f, tile->node, &box))
+          find_mapped_box(f, tile->node, &box))
         PUSH(f->kernel->ctx, boxes, box);
       else if (is_inner) return (Boxes){0};
     }
@@ -156,7 +153,7 @@ static void move_feeders(Finder *f, const Node *loop, const bool *feeds_dot) {
     Box box;
     if (tile && tile->id < f->known_values && feeds_dot[tile->id] && !tile->replacement &&
         shape_elements(&tile->type->shape) * element_bytes(tile->type) >= LEAST_FED_BYTES &&
-        may_load_by_engine(f, load) && find_box(f, load, &box))
+        may_load_by_engine(f, load) && find_mapped_box(f, load, &box))
       move_boxes(f, (Boxes){.items = &box, .count = 1});
   }
 }
@@ -190,7 +187,8 @@ static void derive_store_windows(Finder *f) {
   for (Node *node = body->first; node; node = next_nested(node, body)) {
     follows_engine |= node->op == OP_DESCRIPTOR_LOAD;
     Box box;
-    if (node->op == OP_STORE && follows_engine && suits_engine(f, node) && find_box(f, node, &box))
+    if (node->op == OP_STORE && follows_engine && suits_engine(f, node) &&
+        find_mapped_box(f, node, &box))
       move_boxes(f, (Boxes){.items = &box, .count = 1});
   }
 }
@@ -207,12 +205,7 @@ void derive_windows(Kernel *kernel) {
       PUSH(kernel->ctx, loops, loop);
   }
   if (!loops.count) return;
-  Finder f = {kernel,
-              find_facts(kernel),
-              kernel->value_count,
-              .premises.kernel = kernel,
-              .expansion.kernel = kernel,
-              .footprint = kernel_footprint(kernel)};
+  Finder f = start_finder(kernel);
   const bool *feeds_dot = find_dot_feeders(kernel);
   EACH_ITEM (loop, loops) {
     Boxes boxes = find_boxes(&f, *loop);

@@ -197,7 +197,7 @@ static const Layout *own_wish(Chooser *c, const Node *node, const Value *tile) {
   uint32_t undivided = uses->combined;
   Layout layout;
   if (node && is_tile_access(node)) layout = coalesced_layout(c->kernel, node, c->facts, undivided);
-  else if (made_by(tile, OP_BUFFER_LOAD))
+  else if (unloads_buffer(tile->node))
     layout = buffer_order_layout(c->kernel, tile->node, undivided);
   else layout = row_major_layout(c->kernel, defining_region(tile), tile->type, undivided);
   Layout splittable = favour_splits(layout, uses->split);
@@ -350,7 +350,7 @@ static bool has_neighbours(const Chooser *c, const Node *access) {
 static Seed seed_of(const Chooser *c, const Node *node) {
   const Type *type = principal_tile(node)->type;
   Dims dims = dims_of(&type->shape);
-  int opinion = is_tile_access(node) ? 2 + has_neighbours(c, node) : node->op == OP_BUFFER_LOAD;
+  int opinion = is_tile_access(node) ? 2 + has_neighbours(c, node) : unloads_buffer(node);
   int bytes = is_tile_access(node) ? accessed_bytes(node) : element_bytes(type);
   if (opinion == 3 && !has_ragged_end(node, c->facts)) opinion++;
   return (Seed){((index_bits(&dims) * 8 + opinion) * 16 + bounded_depth(node->parent)) * 16 - bytes,

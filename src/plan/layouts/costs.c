@@ -93,13 +93,33 @@ Layout copy_layout(const Kernel *kernel, const Node *load, const Facts *facts) {
                       vector_bits(load, facts, &order), 0);
 }
 
+static int widest_vector(const Type *type) {
+  return log2_floor((uint64_t)(VECTOR_BYTES / element_bytes(type)));
+}
+
+Layout rows_layout(const Kernel *kernel, const Region *where, const Type *tile, int dim, int run) {
+  Dims dims = dims_of(&tile->shape);
+  int64_t distance[MAX_INDEX_BITS];
+  for (int bit = 0; bit < MAX_INDEX_BITS; bit++) distance[bit] = !(dim_mask(&dims, dim) >> bit & 1);
+  Bases order = sorted_bits(distance, index_bits(&dims));
+  return deal_vectors(kernel, where, &tile->shape, &order, log2_floor((uint64_t)run), 0);
+}
+
 int widest_access(const Kernel *kernel, const Node *access, const Facts *facts) {
   Layout layout = coalesced_layout(kernel, access, facts, 0);
   return whole_vector_bits(access, facts, &layout.level[LEVEL_REGISTER]);
 }
 
-static int widest_vector(const Type *type) {
-  return log2_floor((uint64_t)(VECTOR_BYTES / element_bytes(type)));
+// Each thread takes neighbouring pieces of one row, and so reads few of them twice. The gaps keep
+// eight rows in different banks.
+static Bases shifting_order(const Node *read) {
+  const Type *tile = result(read, 0)->type;
+  Dims dims = dims_of(&tile->shape);
+  int axis = read->attributes.axis;
+  int64_t distance[MAX_INDEX_BITS] = {0};
+  for (int i = 0; i < dims.bits[axis]; i++)
+    distance[dim_shift(&dims, axis) + i] = i < widest_vector(tile) ? -1 : MAX_INDEX_BITS - i;
+  return sorted_bits(distance, index_bits(&dims));
 }
 
 Layout buffer_order_layout(const Kernel *kernel, const Node *load, uint32_t undivided) {
@@ -107,7 +127,8 @@ Layout buffer_order_layout(const Kernel *kernel, const Node *load, uint32_t undi
   const Bases *offsets = &buffer->shared->offsets;
   int64_t distance[MAX_INDEX_BITS];
   for (int bit = 0; bit < offsets->count; bit++) distance[bit] = offsets->basis[bit];
-  Bases order = sorted_bits(distance, offsets->count);
+  bool shifts = load->op == OP_BUFFER_GATHER && buffer->shape.extent[!load->attributes.axis] >= 8;
+  Bases order = shifts ? shifting_order(load) : sorted_bits(distance, offsets->count);
   return deal_in_order(kernel, load->parent, &buffer->shape, &order, widest_vector(buffer),
                        undivided);
 }

@@ -13,6 +13,9 @@ Layout coalesced_layout(const Kernel *kernel, const Node *access, const Facts *f
 int widest_access(const Kernel *kernel, const Node *access, const Facts *facts);
 // For a copy into a buffer, which keeps its vectors whole even if some threads are then left idle.
 Layout copy_layout(const Kernel *kernel, const Node *load, const Facts *facts);
+// Deals runs of so many elements along `dim` to one lane after another.
+Layout rows_layout(const Kernel *kernel, const Region *where, const Type *tile, int dim, int run);
+// For a node that unloads a buffer.
 Layout buffer_order_layout(const Kernel *kernel, const Node *load, uint32_t undivided);
 Layout row_major_layout(const Kernel *kernel, const Region *where, const Type *type,
                         uint32_t undivided);

@@ -20,7 +20,7 @@ Value *principal_tile(const Node *node) {
 }
 
 static bool shares_own_layout(const Node *node, int i) {
-  if (node->op == OP_GATHER) return i == 1;
+  if (node->op == OP_GATHER || node->op == OP_BUFFER_GATHER) return i == 1;
   return has_trait(node, ELEMENTWISE | READS_GLOBAL | WRITES_GLOBAL) || shrinks(node) ||
          node->op == OP_SCAN || node->op == OP_CONVERT;
 }

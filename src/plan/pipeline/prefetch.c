@@ -193,6 +193,21 @@ static bool multiplies_little(const Node *loop) {
   return registers && registers < LONG_PRODUCT_REGISTERS;
 }
 
+static int stages_fitting(const Prefetch *p, int bytes) {
+  return 1 + (int)((bytes - shared_demand(p->loop, p->loop)) / p->stage_bytes);
+}
+
+// One warpgroup that shifts rows between its products needs a second block more than a third stage.
+static int most_stages(const Prefetch *p) {
+  enum { GROUP_WARPS = 4, RESERVED_BYTES = 1024 };
+  const Kernel *kernel = p->kernel;
+  int shared = stages_fitting(p, kernel->chip->shared_bytes / 2 - RESERVED_BYTES);
+  int alone = stages_fitting(p, kernel->shared_budget);
+  bool shifts = joins_ops(&p->streams, OP_COPY_ASYNC, OP_BUFFER_GATHER);
+  return shifts && kernel->options.warps <= GROUP_WARPS && shared >= 2 ? min_int(shared, alone)
+                                                                       : alone;
+}
+
 static void prefetch_loop(Kernel *kernel, Node *loop) {
   Prefetch p = {.kernel = kernel, .loop = loop};
   find_loads(&p, BY_THREADS | BY_ENGINE);
@@ -204,8 +219,7 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
   if (!p.streams.count) return;
   for (int i = 0; i < p.streams.count; i++)
     p.stage_bytes += buffer_bytes(p.streams.items[i].buffer->type);
-  int fitting = 1 + (int)((kernel->shared_budget - shared_demand(loop, loop)) / p.stage_bytes);
-  fitting = min_int(fitting, most_trips(loop));
+  int fitting = min_int(most_stages(&p), most_trips(loop));
   bool overlaps = fitting >= 3 && can_overlap_trips(kernel, loop, &p.streams);
   int wanted = max_int(stages_of(kernel, loop), overlaps ? 3 : 2);
   if (!loop->attributes.number)

@@ -1,6 +1,6 @@
-// staging.c: sends descriptor accesses, and loads worth reading ahead, through buffers.
+#include "plan/pipeline/staging.h"
+
 #include "analysis/access.h"
-#include "analysis/alias.h"
 #include "base/bits.h"
 #include "ir/tensor_map.h"
 #include "plan/layouts/costs.h"
@@ -10,11 +10,12 @@
 #include "plan/slice.h"
 #include "plan/steps.h"
 
-enum { NARROWEST_COPY_BYTES = 4 };
-
-static void load_through(Builder *b, Node *load, Value *buffer) {
+void load_through(Builder *b, Node *load, Value *buffer, Value *shifts, int axis) {
   buffer->name = result(load, 0)->name;
-  Value *tile = build_unary(b, OP_BUFFER_LOAD, result(load, 0)->type, buffer);
+  const Type *type = result(load, 0)->type;
+  Attributes along = {.axis = axis, .flags = FLAG_STRADDLES};
+  Value *tile = shifts ? build_value(b, OP_BUFFER_GATHER, type, &along, OPERANDS(buffer, shifts))
+                       : build_unary(b, OP_BUFFER_LOAD, type, buffer);
   Value *mask = load->op == OP_LOAD ? operand(load, 1) : NULL,
         *other = mask ? operand(load, 2) : NULL;
   if (other && !(made_by(other, OP_CONST) && other->node->attributes.number == 0))
@@ -41,7 +42,7 @@ static void stage_descriptor_load(Kernel *kernel, Node *load) {
   Node *copy = build_planned(&b, OP_TMA_LOAD, 0, OPERANDS(operand(load, 0), buffer, NULL, NULL));
   for (int i = 1; i < load->operands.count; i++)
     PUSH(kernel->ctx, copy->operands, operand(load, i));
-  load_through(&b, load, buffer);
+  load_through(&b, load, buffer, NULL, 0);
 }
 
 typedef struct {
@@ -68,20 +69,19 @@ bool *find_dot_feeders(Kernel *kernel) {
   return feeds;
 }
 
-static int copy_vector_bits(const Loads *l, const Node *load) {
-  Layout layout = copy_layout(l->kernel, load, l->facts);
-  return vector_bits(load, l->facts, &layout.level[LEVEL_REGISTER]);
+bool is_too_narrow_to_copy(Kernel *kernel, const Node *load, const Facts *facts) {
+  Layout layout = copy_layout(kernel, load, facts);
+  int vector = vector_bits(load, facts, &layout.level[LEVEL_REGISTER]);
+  return accessed_bytes(load) << vector < NARROWEST_COPY_BYTES;
 }
 
-static const char *why_not_staged(const Loads *l, const Node *load, const Footprint *footprint) {
+const char *why_not_ahead(Kernel *kernel, const Node *load, const Footprint *footprint) {
   const Type *type = result(load, 0)->type;
   if (has_effects(load)) return "it is volatile";
   if (type->pointer_depth || type->element == SCALAR_I1 || type->shape.rank == MAX_RANK)
     return "its type has no buffer form";
-  if (accessed_bytes(load) << copy_vector_bits(l, load) < NARROWEST_COPY_BYTES)
-    return "a thread cannot be shown to read 4 aligned bytes at once";
   if (may_overwrite(footprint, operand(load, 0))) return "the loop may write what it reads";
-  Slice address = slice_of_body(l->kernel->ctx, load->parent->owner);
+  Slice address = slice_of_body(kernel->ctx, load->parent->owner);
   add_value_to_slice(&address, operand(load, 0));
   add_value_to_slice(&address, operand(load, 1));
   return can_run_ahead(&address, footprint) ? NULL : "its address depends on the loop's own work";
@@ -108,7 +108,7 @@ static void stage_load(const Loads *l, Node *load) {
   copy->attributes.access = load->attributes.access;
   if (!load->attributes.access.cache && is_common_to_programs(l->kernel, operand(load, 0)))
     copy->attributes.access.cache = CACHE_CA;
-  load_through(&b, load, buffer);
+  load_through(&b, load, buffer, NULL, 0);
 }
 
 typedef LIST(Node *) Nodes;
@@ -134,7 +134,9 @@ static void choose_loads(const Loads *l, const Node *loop, Nodes *chosen) {
     bool is_wanted = loop->attributes.number || l->feeds_dot[result(load, 0)->id];
     if (has_engine && is_small(load)) is_wanted = may_copy_little_in_producer(l->kernel);
     if (!is_wanted) continue;
-    const char *obstacle = why_not_staged(l, load, &footprint);
+    const char *obstacle = why_not_ahead(l->kernel, load, &footprint);
+    if (!obstacle && is_too_narrow_to_copy(l->kernel, load, l->facts))
+      obstacle = "a thread cannot be shown to read 4 aligned bytes at once";
     if (obstacle) {
       add_remark(l->kernel, load->at, format_string(ctx, "not read ahead: %s", obstacle));
       continue;

@@ -34,7 +34,7 @@ static uint8_t *find_origins(Kernel *kernel) {
   uint8_t *origins = NEW_ARRAY(kernel->ctx, uint8_t, kernel->value_count);
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
     if (!node->results.count || !is_tile(result(node, 0))) continue;
-    int origin = node->op == OP_LOAD || node->op == OP_BUFFER_LOAD ? FROM_LOAD : 0;
+    int origin = node->op == OP_LOAD || unloads_buffer(node) ? FROM_LOAD : 0;
     if (node->op == OP_DOT || node->regions.count) origin = FROM_OTHER;
     for (int i = 0; has_trait(node, ELEMENTWISE | REARRANGES) && i < node->operands.count; i++) {
       const Type *from = operand(node, i)->type, *to = result(node, 0)->type;
@@ -131,7 +131,7 @@ int likely_fast_dim(const Dots *d, const Value *tile) {
     }
     if (node->op == OP_LOAD && operand(node, 0)->id < d->known_values)
       return fastest_dim(operand(node, 0), d->facts) ^ flips;
-    if (node->op == OP_BUFFER_LOAD)
+    if (unloads_buffer(node))
       return (operand(node, 0)->type->shared->offsets.basis[0] == 1) ^ flips;
     if (node->op == OP_PERMUTE) flips ^= node->attributes.list[0];
     else if (!has_trait(node, ELEMENTWISE)) break;
