@@ -150,8 +150,8 @@ enum { VARIADIC = -1 };
   X(PROXY_FENCE,    "proxy_fence",    0, ORDERED) /* FLAG_CLUSTER */ \
   \
   /* pointer, mask?, buffer {access}: masked elements become zero */ \
-  /* With FLAG_STRADDLES {axis} the mask is by rows, and there follow the bytes that are left */ \
-  /* of each (a scalar), and shifts?: how many bytes after its pointers each one starts. */ \
+  /* With FLAG_STRADDLES {axis} it has no mask, and then: the rows that exist and the bytes of */ \
+  /* each (scalars); and shifts?, the bytes by which each starts after its pointers. */ \
   X(COPY_ASYNC,  "copy_async",  VARIADIC, READS_GLOBAL | WRITES_BUFFER | IN_FLIGHT) \
   X(COPY_COMMIT, "copy_commit", 0, ORDERED) \
   X(COPY_WAIT,   "copy_wait",   0, ORDERED) /* {number: groups that may stay pending} */ \

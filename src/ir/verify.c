@@ -84,7 +84,7 @@ static void verify_node(const Verifier *v, const Node *node) {
   int more = node->operands.count - 3;
   check(v, node, node->op != OP_LOAD || !more || (straddles && more == 1),
         "a load has the wrong number of operands");
-  check(v, node, node->op != OP_COPY_ASYNC || more == (straddles ? 2 : 0),
+  check(v, node, node->op != OP_COPY_ASYNC || more == (straddles ? 3 : 0),
         "a copy has the wrong number of operands");
   bool is_access = node->op == OP_LOAD || node->op == OP_STORE || node->op == OP_ATOMIC;
   if ((has_trait(node, ELEMENTWISE) || is_access) && node->operands.count) {

@@ -20,6 +20,8 @@ void assume_likely_divisors(Kernel *kernel);
 void derive_windows(Kernel *kernel);
 // Makes it a premise that dividends are not negative, where that widens an access.
 void assume_signs(Kernel *kernel);
+// Sends a loop's loads of boxes whose rows are not aligned through buffers, in wide pieces.
+void stage_odd_boxes(Kernel *kernel);
 // Makes it a premise that accesses stay near their scalar pointers, on chips that gain by it.
 void assume_near_bases(Kernel *kernel);
 // Loads each element once where neighbours share an address.
@@ -71,8 +73,6 @@ void choose_stages(Kernel *kernel);
 void start_longest_programs_first(Kernel *kernel);
 // Makes one load of the blocks of a descriptor that the kernel concatenates.
 void stack_loads(Kernel *kernel);
-// Sends a loop's loads of boxes whose rows are not aligned through buffers, in wide pieces.
-void stage_odd_boxes(Kernel *kernel);
 // Sends descriptor accesses, and loads worth reading ahead, through buffers: see streams.h.
 void stage_accesses(Kernel *kernel);
 // Sends a large store in strips, so that it takes little room from the rings.

@@ -134,11 +134,12 @@ def test_rows_may_start_and_end_anywhere(target, dtype, tile, other, is_padded):
 
 
 @each_target(*TARGETS)
-def test_a_bound_beyond_the_array_does_not_lead_to_another_piece(target):
-    memory, x = Memory(target), random(16 * 257 + 256, np.int8)
-    out = memory.put(np.zeros((17, 256), np.int8))
-    assert odd_copies(copy_rows[(2,)](memory.put(x), out, 17, 256, 999, 257, (16, 128), 0))
-    np.testing.assert_array_equal(memory.get(out), view_of(x, 17, 256, 257))
+@pytest.mark.parametrize("rows", [16, 17, 18])
+def test_a_bound_beyond_the_array_does_not_lead_there(target, rows):
+    memory, x = Memory(target), random((rows - 1) * 257 + 256, np.int8)
+    out = memory.put(np.zeros((rows, 256), np.int8))
+    assert odd_copies(copy_rows[(2,)](memory.put(x), out, rows, 256, 999, 257, (16, 128), 0))
+    np.testing.assert_array_equal(memory.get(out), view_of(x, rows, 256, 257))
 
 
 @kiln.jit
@@ -156,6 +157,24 @@ def test_rows_whose_neighbours_are_written_are_read_exactly(target):
     x = memory.put(values)
     assert not odd_copies(double_rows[(3,)](x, 301))
     np.testing.assert_array_equal(memory.get(x), 2 * values)
+
+
+@kiln.jit
+def delay_rows(x, out, width):
+    row = tl.arange(0, 16)[:, None]
+    for start in range(0, width, 128):
+        column = start + tl.arange(0, 128)[None, :]
+        earlier = tl.load(x + (row * width + column - 3), (column - 3 >= 0) & (column < width), 0)
+        tl.store(out + (row * width + column), earlier, column < width)
+
+
+@each_target(*TARGETS)
+def test_a_lower_bound_that_matters_costs_no_fallback(target):
+    memory, x = Memory(target), random((16, 301), np.int16)
+    out, before = memory.put(np.ones_like(x)), kiln.testing.fallback_launches()
+    delay_rows[(1,)](memory.put(x), out, 301)
+    np.testing.assert_array_equal(memory.get(out), np.pad(x, ((0, 0), (3, 0)))[:, :301])
+    assert kiln.testing.fallback_launches() == before
 
 
 @kiln.jit

@@ -37,26 +37,30 @@ static void copy_now(Lowering *l, const Node *node, Term *when, Term *to, Term *
   store_shared(l, to, when, 1, load.parts);
 }
 
+// The operands of a copy that straddles, after the buffer.
+enum { ODD_ROWS = 3, ODD_BYTES, ODD_SHIFTS };
+
 static int row_bytes(const Node *copy) {
   const Type *buffer = operand(copy, 2)->type;
   return buffer->shape.extent[copy->attributes.axis] * element_bytes(buffer);
 }
 
-// What to read of the piece `at` bytes into a row's first. `bytes` is the row's length if that may
-// be cut. Either way, a piece that holds nothing of the row is not touched.
-static Term *piece_size(Thread *t, Term *bytes, Term *shift, Term *at, bool is_extra) {
-  Term *whole = term_i32(t, MAX_COPY_BYTES);
-  if (!bytes) return masked_size(t, is_extra ? term_with(t, T_NE, shift, 0) : NULL, whole);
+// How much of a register's row lies in the piece that is `at` bytes from its first.
+static Term *cut_size(Lowering *l, const Node *node, int reg, Term *shift, Term *at) {
+  Thread *t = l->thread;
+  Term *row = coordinate_term(l, operand(node, 0)->type->layout, reg, !node->attributes.axis);
+  Term *bytes = term_of(l, operand(node, ODD_BYTES));
   Term *end = masked_size(t, term_with(t, T_NE, bytes, 0), term_add(t, bytes, shift));
   Term *left = term_signed(t, T_MAX, term_signed(t, T_SUB, end, at), term_i32(t, 0));
-  return term_signed(t, T_MIN, left, whole);
+  return masked_size(t, term_signed(t, T_LT, row, term_of(l, operand(node, ODD_ROWS))),
+                     term_with(t, T_MIN, left, MAX_COPY_BYTES));
 }
 
 // The thread with a row's last piece also copies an extra one, into which the row has been shifted.
-static void copy_odd_rows(Lowering *l, const Node *node, Term *bytes) {
+static void copy_odd_rows(Lowering *l, const Node *node, bool is_cut) {
   Thread *t = l->thread;
-  const Value *pointers = operand(node, 0), *mask = operand(node, 1), *buffer = operand(node, 2);
-  const Value *shifts = operand(node, 4);
+  const Value *pointers = operand(node, 0), *buffer = operand(node, 2);
+  const Value *shifts = operand(node, ODD_SHIFTS);
   const Layout *layout = pointers->type->layout;
   Term *is_owner = block_owner_predicate(l, layout);
   for (int reg = 0; reg < term_count(pointers->type); reg += node->attributes.access.vector) {
@@ -65,26 +69,31 @@ static void copy_odd_rows(Lowering *l, const Node *node, Term *bytes) {
     Term *is_last = term_with(t, T_EQ, at, row_bytes(node) - MAX_COPY_BYTES);
     Term *shift = shifts ? terms_of(l, shifts)[reg] : term_i32(t, 0);
     for (int ahead = 0; ahead <= (shifts ? MAX_COPY_BYTES : 0); ahead += MAX_COPY_BYTES) {
-      Term *size = piece_size(t, bytes, shift, term_with(t, T_ADD, at, ahead), ahead);
+      Term *size = ahead ? shift : term_i32(t, MAX_COPY_BYTES);
+      if (is_cut) size = cut_size(l, node, reg, shift, term_with(t, T_ADD, at, ahead));
       start_sized_copy(l, node, term_and(t, is_owner, ahead ? is_last : NULL),
                        term_with(t, T_ADD, buffer_address(l, buffer, layout, reg), ahead),
-                       term_with(t, T_ADD, terms_of(l, pointers)[reg], ahead),
-                       masked_size(t, mask ? terms_of(l, mask)[reg] : NULL, size), MAX_COPY_BYTES);
+                       term_with(t, T_ADD, terms_of(l, pointers)[reg], ahead), size,
+                       MAX_COPY_BYTES);
     }
   }
 }
 
-// A size that varies takes six more instructions, so only boxes at the rows' end have one.
+// A size of its own takes each piece six more instructions, so only boxes at an edge have those.
 static void copy_straddling(Lowering *l, const Node *node) {
   Thread *t = l->thread;
-  Term *left = term_of(l, operand(node, 3));
-  int reach = row_bytes(node) + (operand(node, 4) ? MAX_COPY_BYTES : 0);
-  Instr *branch = begin_if(t, term_with(t, T_LT, left, reach));
-  branch->uniform = true;
-  copy_odd_rows(l, node, term_with(t, T_MIN, left, row_bytes(node)));
-  begin_else(t, branch, 0, NULL);
-  copy_odd_rows(l, node, NULL);
-  end_if(t, branch, NULL);
+  int rows = operand(node, 0)->type->shape.extent[!node->attributes.axis];
+  Term *is_whole =
+      term_and(t, term_with(t, T_EQ, term_of(l, operand(node, ODD_ROWS)), rows),
+               term_with(t, T_EQ, term_of(l, operand(node, ODD_BYTES)), row_bytes(node)));
+  Instr *branch = term_equals(is_whole, 1) ? NULL : begin_if(t, term_not(t, is_whole));
+  if (branch) {
+    branch->uniform = true;
+    copy_odd_rows(l, node, true);
+    begin_else(t, branch, 0, NULL);
+  }
+  copy_odd_rows(l, node, false);
+  if (branch) end_if(t, branch, NULL);
 }
 
 void ptx_lower_copy_async(Lowering *l, const Node *node) {

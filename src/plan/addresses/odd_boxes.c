@@ -1,8 +1,8 @@
-// odd_copies.c: copies a box ahead in aligned pieces, though its rows start and end anywhere.
+// odd_boxes.c: copies a box ahead in aligned pieces, though its rows start and end anywhere.
 //
 // Each row lands as it lies in memory, so a few bytes late, and runs on into a gap of one piece. It
-// is shifted as it is read from there. Each piece that is read holds a byte that the load asks for,
-// so none can fault, and it is cut short at the mask's bound.
+// is shifted as it is read from there. Nothing after a row's end is read, and before its start only
+// the rest of its first piece, which cannot fault.
 #include "base/bits.h"
 #include "plan/addresses/boxes.h"
 #include "plan/layouts/costs.h"
@@ -37,15 +37,15 @@ static int row_bytes(const Box *box) {
   return box->tile->shape.extent[box->fast_dim] * element_bytes(box->tile);
 }
 
-// An i32: how many rows or columns exist, of the box's own and `more` after them.
-static Value *count_along(Copy *c, int axis, int more) {
+// An i32: how many of the box's rows or columns exist.
+static Value *count_along(Copy *c, int axis) {
   Builder *b = &c->b;
   const Axis *a = &c->box->axis[axis];
   int length = c->box->tile->shape.extent[dim_along(c->box, axis)];
   if (!a->is_masked) return build_i32(b, length);
   Value *left = build_binary(b, OP_SUB, evaluate(c, SCALAR_I64, &a->extent),
                              evaluate(c, SCALAR_I64, &a->coordinate));
-  left = build_with(b, OP_MIN, build_with(b, OP_MAX, left, 0), length + more);
+  left = build_with(b, OP_MIN, build_with(b, OP_MAX, left, 0), length);
   return as(c, SCALAR_I32, left);
 }
 
@@ -101,21 +101,19 @@ static void stage_box(const Finder *f, const Box *box, const Polynomial *start, 
   Copy c = {builder_before(kernel, load), box, accessed_bytes(load)};
   Builder *b = &c.b;
   Value *shifts = build_shifts(&c, f, start);
-  Value *mask = build_binary(b, OP_LT, build_coordinate(b, box->tile, dim_along(box, ROW)),
-                             spread(&c, count_along(&c, ROW, 0)));
   Layout layout = rows_layout(kernel, load->parent, box->tile, box->fast_dim, PIECE_BYTES / c.size);
   Value *pointers = build_convert(b, build_pointers(&c, start, shifts), &layout);
-  mask = box->axis[ROW].is_masked ? build_convert(b, mask, &layout) : NULL;
-  Value *bytes = build_with(b, OP_MUL, count_along(&c, COLUMN, PIECE_BYTES / c.size), c.size);
+  Value *rows = count_along(&c, ROW);
+  Value *bytes = build_with(b, OP_MUL, count_along(&c, COLUMN), c.size);
   Value *own_shifts = shifts ? build_convert(b, shifts, &layout) : NULL;
   Value *buffer = build_allocate(b, shifts ? gapped_type(kernel, box)
                                            : staging_type(kernel, box->tile, box->fast_dim));
   Node *copy =
-      build_planned(b, OP_COPY_ASYNC, 0, OPERANDS(pointers, mask, buffer, bytes, own_shifts));
+      build_planned(b, OP_COPY_ASYNC, 0, OPERANDS(pointers, NULL, buffer, rows, bytes, own_shifts));
   copy->attributes.flags |= FLAG_STRADDLES;
   copy->attributes.axis = box->fast_dim;
   copy->attributes.access = load->attributes.access;
-  // Neighbouring boxes share sectors. Large operands leave that cache no room.
+  // Neighbouring boxes share sectors. The rings of large operands leave the L1 cache no room.
   if (!load->attributes.access.cache && (!feeds_dot || row_bytes(box) < LINE_BYTES))
     copy->attributes.access.cache = CACHE_CA;
   copy->attributes.access.vector = PIECE_BYTES / c.size;
@@ -134,6 +132,8 @@ static bool try_staging(Finder *f, Node *load, bool feeds_dot) {
   if (!is_too_narrow_to_copy(f->kernel, load, f->facts) || !may_run_ahead(f, load) ||
       !find_box(f, load, &box) || row_bytes(&box) < SHORTEST_ROW_BYTES)
     return false;
+  if (!feeds_dot && box.natural.count)
+    return false; // a stencil's lower bound would fail every launch
   Polynomial start = {0};
   for (const Axis *axis = box.axis; axis < box.axis + box.rank; axis++)
     add_product(&start, 1, &axis->coordinate, &axis->stride.term[0]);
