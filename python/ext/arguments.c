@@ -2,10 +2,11 @@
 #include "arguments.h"
 
 static Sort ask_for_sort(State *state, PyObject *value) {
-  PyObject *answer = PyObject_CallMethod(state->bridge, "sort_of", "(O)", value), *exchange;
+  PyObject *answer = PyObject_CallMethod(state->bridge, "sort_of", "(O)", value);
+  unsigned long long implementation;
   int sort = SORT_FAILED;
-  if (answer && PyArg_ParseTuple(answer, "iO", &sort, &exchange) && sort == SORT_TENSOR &&
-      adopt_exchange(state, exchange))
+  if (answer && PyArg_ParseTuple(answer, "iK", &sort, &implementation) && implementation &&
+      adopt_torch(&state->torch, value, (void *)(uintptr_t)implementation))
     sort = SORT_TORCH;
   Py_XDECREF(answer);
   if (sort == SORT_FAILED || sort == SORT_UNSUPPORTED) return (Sort)sort;
@@ -63,7 +64,7 @@ static bool read_address(Arguments *arguments, PyObject *value, Sort sort, void 
   arguments->has_foreign |= sort == SORT_FOREIGN;
   arguments->owners[arguments->count - 1].tensor = tensor;
   TensorView *view = &arguments->owners[arguments->count - 1].view;
-  if (sort == SORT_TORCH && view_tensor(state, tensor, view)) {
+  if (sort == SORT_TORCH && view_tensor(&state->torch, tensor, view)) {
     *address = view->address;
     return true;
   }

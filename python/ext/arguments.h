@@ -2,7 +2,7 @@
 #ifndef KILN_PYTHON_ARGUMENTS_H
 #define KILN_PYTHON_ARGUMENTS_H
 
-#include "dlpack.h"
+#include "torch_view.h"
 
 // What a value is to a launch. `kiln._bridge.sort_of` decides once for each type.
 typedef enum {
@@ -12,7 +12,7 @@ typedef enum {
   SORT_INTEGER,
   SORT_REAL,
   SORT_TUPLE,
-  SORT_TORCH,   // a SORT_TENSOR that DLPack's C exchange API reads faster
+  SORT_TORCH,   // a SORT_TENSOR that torch_view.h reads faster
   SORT_TENSOR,  // has `data_ptr()` and `dtype`, and perhaps `is_cuda`
   SORT_FOREIGN, // an array that `kiln._bridge.adapt` makes a tensor of
   SORT_DESCRIPTOR,

@@ -1,6 +1,5 @@
-// dlpack.c: no tensor is taken over. A capsule stays unconsumed, so its own destructor releases
-// the memory.
-#include "dlpack.h"
+// dlpack.c: reads a DLPack capsule. It stays unconsumed, so its own destructor releases the memory.
+#include "module.h"
 
 // The layouts that the DLPack standard fixes.
 typedef struct {
@@ -19,49 +18,7 @@ typedef struct {
   DlTensor tensor;
 } DlVersioned;
 
-struct DlExchange {
-  uint32_t major, minor;
-  void *older, *allocate, *to_managed, *from_managed;
-  int (*view)(void *object, DlTensor *tensor); // optional
-};
-
-enum { DL_READ_ONLY = 1, DL_CUDA = 2, DL_ROCM = 10 };
-enum { DL_INT, DL_FLOAT = 2, DL_BFLOAT = 4, DL_E4M3 = 10, DL_E5M2 = 12 };
-
-bool adopt_exchange(State *state, PyObject *capsule) {
-  const struct DlExchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-  if (!exchange) PyErr_Clear();
-  if (!exchange || exchange->major != 1 || !exchange->view) return false;
-  state->exchange = exchange; // which the standard keeps alive for good
-  return true;
-}
-
-// Integers of 8 bits are left out, since PyTorch's narrower ones look the same.
-static const char *element_name(const DlTensor *tensor) {
-#define TYPE(code, bits) ((code) << 8 | (bits))
-  switch (tensor->lanes == 1 ? TYPE(tensor->type_code, tensor->bits) : 0) {
-  case TYPE(DL_INT, 32): return "i32";
-  case TYPE(DL_INT, 64): return "i64";
-  case TYPE(DL_FLOAT, 16): return "fp16";
-  case TYPE(DL_FLOAT, 32): return "fp32";
-  case TYPE(DL_BFLOAT, 16): return "bf16";
-  case TYPE(DL_E4M3, 8): return "fp8e4nv";
-  case TYPE(DL_E5M2, 8): return "fp8e5";
-  default: return NULL;
-  }
-#undef TYPE
-}
-
-bool view_tensor(const State *state, PyObject *tensor, TensorView *view) {
-  DlTensor t;
-  if (state->exchange->view(tensor, &t)) {
-    PyErr_Clear();
-    return false;
-  }
-  *view = (TensorView){(void *)((uintptr_t)t.data + t.byte_offset), element_name(&t),
-                       t.device_type == DL_CUDA || t.device_type == DL_ROCM};
-  return true;
-}
+enum { DL_READ_ONLY = 1 };
 
 static PyObject *list_integers(const int64_t *integers, int count) {
   if (!integers && count) Py_RETURN_NONE;

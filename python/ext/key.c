@@ -105,17 +105,19 @@ bool add_constant_to_key(Key *key, PyObject *value) {
 // Of the last argument.
 static bool add_element(Key *key, const Arguments *arguments, PyObject *name) {
   State *state = key->state;
-  const char *known = arguments->owners[arguments->count - 1].view.element;
-  if (known) return add_text(key, known);
+  const char **known = arguments->owners[arguments->count - 1].view.element;
+  if (known && *known) return add_text(key, *known);
   PyObject *dtype =
       PyObject_GetAttr(arguments->owners[arguments->count - 1].tensor, state->names.dtype);
   if (!dtype) return false;
   PyObject *element = Py_XNewRef(PyDict_GetItem(state->elements, dtype));
   if (!element) {
-    element = PyObject_CallMethod(state->bridge, "element_of", "OO", dtype, name);
-    if (element && PyDict_SetItem(state->elements, dtype, element) < 0) Py_CLEAR(element);
+    // Another thread may have been first, and its string must stay.
+    PyObject *fresh = PyObject_CallMethod(state->bridge, "element_of", "OO", dtype, name);
+    if (fresh) element = PyObject_CallMethod(state->elements, "setdefault", "ON", dtype, fresh);
   }
   const char *text = element ? PyUnicode_AsUTF8AndSize(element, NULL) : NULL;
+  if (known) *known = text;
   bool ok = text && add_text(key, text);
   Py_XDECREF(element);
   Py_DECREF(dtype);

@@ -3,7 +3,6 @@
 
 #include <stddef.h>
 
-#include "dlpack.h"
 #include "function.h"
 #include "host.h"
 

@@ -46,6 +46,17 @@ typedef struct {
   } entries[UNWATCHED_ENTRIES];
 } Surroundings;
 
+enum { TORCH_DTYPES = 64 };
+
+// See torch_view.h. The functions return 0 on success.
+typedef struct {
+  int32_t (*get_address)(void *handle, void **address);
+  int32_t (*get_dtype)(void *handle, int32_t *dtype);
+  int32_t (*get_device_type)(void *handle, int32_t *type);
+  int handle_word;
+  const char *elements[TORCH_DTYPES]; // by dtype; strings of `State.elements`
+} TorchInterface;
+
 // All up to `surroundings.tuple` are strong references.
 typedef struct {
   PyObject *bridge;      // given by `connect`
@@ -61,8 +72,8 @@ typedef struct {
 #undef AS_FIELD
   } names;
   Surroundings surroundings;
-  uint64_t edition;                  // of the surroundings
-  const struct DlExchange *exchange; // for SORT_TORCH
+  uint64_t edition;     // of the surroundings
+  TorchInterface torch; // for SORT_TORCH
 } State;
 
 #define FAST_CALL(function) ((PyCFunction)(void (*)(void))(function))
@@ -106,6 +117,9 @@ PyObject *py_open_device(PyObject *module, PyObject *args);
 PyObject *py_target(PyObject *module, PyObject *args);
 PyObject *py_gpu_count(PyObject *module, PyObject *unused);
 PyObject *py_current_gpu(PyObject *module, PyObject *unused);
+
+// dlpack.c
+PyObject *py_read_dlpack(PyObject *module, PyObject *capsule);
 
 // dispatch.c
 extern PyType_Spec launchable_spec;

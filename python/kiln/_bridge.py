@@ -50,15 +50,15 @@ _TORCH_CLASSES = {("torch", "Tensor"), ("torch.nn.parameter", "Parameter")}
 _NUMPY_SORTS = {"b": BOOLEAN, "i": INTEGER, "u": INTEGER, "f": REAL}
 
 
-def sort_of(value: Any) -> tuple[int, object]:
+def sort_of(value: Any) -> tuple[int, int]:
     """The answer is kept for all values of this one's type.
 
-    It comes with DLPack's C exchange API for PyTorch's own two classes, since subclasses may
-    redefine `data_ptr`.
+    It comes with the address of the tensor's implementation for PyTorch's own two classes, and
+    else with 0: subclasses may redefine `data_ptr`.
     """
     if (type(value).__module__, type(value).__name__) in _TORCH_CLASSES:
-        return TENSOR, getattr(value, "__dlpack_c_exchange_api__", None)
-    return _sort_of(value), None
+        return TENSOR, getattr(value, "_cdata", 0)
+    return _sort_of(value), 0
 
 
 def _sort_of(value: Any) -> int:

@@ -96,6 +96,13 @@ SharedLayout dense_shared_layout(const Dims *dims, const int *order) {
   return p.layout;
 }
 
+SharedLayout dense_layout_along(const Dims *dims, int fast_dim) {
+  int order[MAX_RANK] = {fast_dim};
+  for (int d = dims->rank - 1, placed = 1; d >= 0; d--)
+    if (d != fast_dim) order[placed++] = d;
+  return dense_shared_layout(dims, order);
+}
+
 SharedLayout swizzled_shared_layout(const Dims *dims, int element_bits, int swizzle_bytes,
                                     bool transposed) {
   Placement p = start_placement(dims);

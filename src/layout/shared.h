@@ -41,6 +41,8 @@ SharedLayout shared_block_part(const SharedLayout *layout);
 
 // Dense, with dimension order[0] the fastest; NULL for row-major.
 SharedLayout dense_shared_layout(const Dims *dims, const int *order);
+// Row-major, but for one dimension that is the fastest.
+SharedLayout dense_layout_along(const Dims *dims, int fast_dim);
 
 // The arrangement that the copy engine writes and the matrix units read: the fastest dimension is
 // cut into strips of `swizzle_bytes`, laid one after the other, in which the 16-byte units of a row

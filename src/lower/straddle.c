@@ -1,8 +1,9 @@
-// straddle.c: loads a row that starts at any address, in aligned pieces.
+// straddle.c: reads rows that start at any address, in aligned pieces.
 //
-// Each run of a thread's elements lies in two pieces of its own size. Nothing outside the mask is
-// read, so the first run of the row and the last two go element by element, in a loop. That comes
-// after the wide loads and before their first use, so that both kinds are under way together.
+// Each run of a thread's elements lies in two pieces of its own size. Nothing outside a load's mask
+// is read, so the first run of the row and the last two go element by element, in a loop. That
+// comes after the wide loads and before their first use, so that both kinds are under way together.
+// In a buffer all pieces exist.
 #include "lower/buffer.h"
 #include "lower/ops.h"
 

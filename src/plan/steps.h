@@ -28,11 +28,11 @@ void assume_near_bases(Kernel *kernel);
 void thin_loads(Kernel *kernel);
 // Makes it a premise that offsets do not wrap within a row, where that saves addresses.
 void share_row_addresses(Kernel *kernel);
-// Stores long rows that are not aligned in wide pieces, by way of a buffer.
+// Stores tiles of long rows that are not aligned in wide pieces, by way of a buffer.
 void shift_odd_stores(Kernel *kernel);
-// Marks the loads of such rows that should get the layout of aligned ones.
+// Marks the loads of one such row that should get the layout of aligned ones.
 void favour_straddling_loads(Kernel *kernel);
-// Loads such rows in wide pieces, where the layout gives a thread long runs of them.
+// Loads such a row in wide pieces, where the layout gives a thread long runs of it.
 void straddle_odd_loads(Kernel *kernel);
 // Adds a barrier between conflicting accesses that different warps make to one array.
 void order_global_accesses(Kernel *kernel);

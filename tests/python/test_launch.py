@@ -513,3 +513,15 @@ def test_tensors_and_their_subclasses_share_kernels():
     assert compiled_count(put) == len(dtypes)
     with pytest.raises(TypeError, match="complex64"):
         put[(1,)](torch.zeros(1, dtype=torch.complex64), 2.0)
+
+
+def test_a_tensor_is_read_anew_at_each_launch():
+    torch = pytest.importorskip("torch")
+    put, x = fresh_put(), torch.zeros(8, dtype=torch.int32)
+    before = x.data
+    put[(1,)](x, 2)
+    x.data = torch.zeros(9, dtype=torch.float64)[1:]
+    put[(1,)](x, 3)
+    assert (before[0], x[0]) == (2, 3)
+    with pytest.raises(RuntimeError, match="storage"):
+        put[(1,)](torch.eye(2).to_sparse(), 2)

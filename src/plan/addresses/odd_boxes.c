@@ -88,7 +88,7 @@ static Value *build_pointers(Copy *c, const Polynomial *start, Value *shifts) {
 static const Type *gapped_type(Kernel *kernel, const Box *box) {
   const Type *tile = box->tile;
   Dims dims = dims_of(&tile->shape);
-  SharedLayout layout = dense_shared_layout(&dims, (const int[]){box->fast_dim, !box->fast_dim});
+  SharedLayout layout = dense_layout_along(&dims, box->fast_dim);
   layout.padding_count = layout.uses_gaps = 1;
   layout.padding[0].interval = tile->shape.extent[box->fast_dim];
   layout.padding[0].elements = PIECE_BYTES / element_bytes(tile);

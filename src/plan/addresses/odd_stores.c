@@ -87,10 +87,7 @@ static void store_shifted(Rows *rows, Value *shifts) {
   Builder *b = &rows->b;
   Value *values = operand(rows->access, 2);
   const Type *type = values->type;
-  int order[MAX_RANK] = {rows->axis};
-  for (int d = type->shape.rank - 1, placed = 1; d >= 0; d--)
-    if (d != rows->axis) order[placed++] = d;
-  SharedLayout dense = dense_shared_layout(&type->layout->dims, order);
+  SharedLayout dense = dense_layout_along(&type->layout->dims, rows->axis);
   Value *buffer = build_allocate(b, buffer_type(b->kernel, type->element, &type->shape, &dense));
   Value *places = build_binary(b, OP_ADD, build_coordinate(b, type, rows->axis), shifts);
   places = build_with(b, OP_AND, places, rows->length - 1);

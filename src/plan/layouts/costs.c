@@ -110,8 +110,8 @@ int widest_access(const Kernel *kernel, const Node *access, const Facts *facts) 
   return whole_vector_bits(access, facts, &layout.level[LEVEL_REGISTER]);
 }
 
-// Each thread takes neighbouring pieces of one row, and so reads few of them twice. The gaps keep
-// eight rows in different banks.
+// Each thread takes neighbouring pieces of one row, and so reads few of them twice. The gaps put
+// the rows that make up one access in different banks, if there are enough.
 static Bases shifting_order(const Node *read) {
   const Type *tile = result(read, 0)->type;
   Dims dims = dims_of(&tile->shape);
@@ -127,7 +127,8 @@ Layout buffer_order_layout(const Kernel *kernel, const Node *load, uint32_t undi
   const Bases *offsets = &buffer->shared->offsets;
   int64_t distance[MAX_INDEX_BITS];
   for (int bit = 0; bit < offsets->count; bit++) distance[bit] = offsets->basis[bit];
-  bool shifts = load->op == OP_BUFFER_GATHER && buffer->shape.extent[!load->attributes.axis] >= 8;
+  bool shifts = load->op == OP_BUFFER_GATHER &&
+                buffer->shape.extent[!load->attributes.axis] >= LINE_BYTES / VECTOR_BYTES;
   Bases order = shifts ? shifting_order(load) : sorted_bits(distance, offsets->count);
   return deal_in_order(kernel, load->parent, &buffer->shape, &order, widest_vector(buffer),
                        undivided);

@@ -4,7 +4,6 @@
 #include "plan/pipeline/pressure.h"
 
 enum {
-  GROUP_WARPS = 4, // also the number of register files in a multiprocessor
   REGISTER_UNIT = 8,
   MOST_REGISTERS = 248,
   MOST_BLOCKS = 4,
@@ -26,6 +25,10 @@ static int registers_for_warps(const Chip *chip, int warps) {
   return whole_units(chip->registers / (round_up(warps, GROUP_WARPS) * chip->warp_size));
 }
 
+int shared_bytes_of_each(const Chip *chip, int blocks) {
+  return (chip->shared_bytes + RESERVED_SHARED_BYTES) / blocks - RESERVED_SHARED_BYTES;
+}
+
 static int widest_product(const Kernel *kernel) {
   int widest = 0;
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
@@ -42,8 +45,7 @@ static Occupancy arrange(const Kernel *kernel, int blocks, int demand, const Nee
   int warps = kernel->options.warps, groups = warps / GROUP_WARPS;
   int plain = registers_for_warps(chip, blocks * (warps + 1));
   Occupancy o = {.blocks = blocks,
-                 .shared_bytes =
-                     (chip->shared_bytes + RESERVED_SHARED_BYTES) / blocks - RESERVED_SHARED_BYTES,
+                 .shared_bytes = shared_bytes_of_each(chip, blocks),
                  .launch_registers = blocks > 1 ? plain : 0,
                  .spare_registers = plain - demand};
   int resting = registers_for_warps(chip, blocks * (warps + GROUP_WARPS));

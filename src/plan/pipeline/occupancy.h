@@ -7,6 +7,8 @@
 
 #include "ir/ir.h"
 
+enum { GROUP_WARPS = 4 }; // also the number of register files in a multiprocessor
+
 typedef struct {
   int blocks;
   int shared_bytes;       // that one of them may use
@@ -22,6 +24,8 @@ typedef struct {
   Values relayed;                // tiles that only the producer will hold
 } Needs;
 
+// If so many blocks share a multiprocessor.
+int shared_bytes_of_each(const Chip *chip, int blocks);
 // Could a producer whose threads copy pay for its registers?
 bool may_copy_in_producer(const Kernel *kernel);
 // Could the warp that drives the copy engine make small copies too?

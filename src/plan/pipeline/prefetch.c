@@ -5,6 +5,7 @@
 // tells what has landed; the copy engine, where no producer took it over, tells through an
 // mbarrier. One barrier a trip both publishes the newest slot and frees the oldest.
 #include "base/bits.h"
+#include "plan/pipeline/occupancy.h"
 #include "plan/pipeline/pressure.h"
 #include "plan/pipeline/streams.h"
 #include "plan/slice.h"
@@ -199,9 +200,8 @@ static int stages_fitting(const Prefetch *p, int bytes) {
 
 // One warpgroup that shifts rows between its products needs a second block more than a third stage.
 static int most_stages(const Prefetch *p) {
-  enum { GROUP_WARPS = 4, RESERVED_BYTES = 1024 };
   const Kernel *kernel = p->kernel;
-  int shared = stages_fitting(p, kernel->chip->shared_bytes / 2 - RESERVED_BYTES);
+  int shared = stages_fitting(p, shared_bytes_of_each(kernel->chip, 2));
   int alone = stages_fitting(p, kernel->shared_budget);
   bool shifts = joins_ops(&p->streams, OP_COPY_ASYNC, OP_BUFFER_GATHER);
   return shifts && kernel->options.warps <= GROUP_WARPS && shared >= 2 ? min_int(shared, alone)

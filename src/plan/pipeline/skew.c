@@ -12,7 +12,7 @@
 #include "plan/pipeline/pressure.h"
 #include "plan/pipeline/streams.h"
 
-enum { SUMS = 2, GROUP_WARPS = 4, GROUP_ROWS = 64, TWO_GROUPS = 8 };
+enum { SUMS = 2, GROUP_ROWS = 64, TWO_GROUPS = 8 };
 enum { SHORT_PRODUCT_BYTES = 24 << 10 }; // of the right operand, as one warpgroup reads it
 
 typedef LIST(Node *) Nodes;

@@ -16,14 +16,11 @@ int matrix_swizzle(const Type *tile, int fast_dim) {
 
 const Type *staging_type(Kernel *kernel, const Type *tile, int fast_dim) {
   Dims dims = dims_of(&tile->shape);
-  int order[MAX_RANK] = {fast_dim};
-  for (int d = dims.rank - 1, placed = 1; d >= 0; d--)
-    if (d != fast_dim) order[placed++] = d;
   bool is_last = fast_dim == dims.rank - 1;
   int swizzle = is_last || dims.rank == 2 ? matrix_swizzle(tile, fast_dim) : 0;
   SharedLayout layout =
       swizzle ? swizzled_shared_layout(&dims, 8 * element_bytes(tile), swizzle, !is_last)
-              : dense_shared_layout(&dims, order);
+              : dense_layout_along(&dims, fast_dim);
   return buffer_type(kernel, tile->element, &tile->shape, &layout);
 }
 
