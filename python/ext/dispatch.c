@@ -257,8 +257,13 @@ static bool is_intercepted(const Launchable *function) {
 }
 
 static PyObject *subscript(PyObject *jit, PyObject *grid) {
-  if (!recall_binding((Launchable *)jit)) PyErr_Clear(); // a subclass's `run` may need none
-  else if (!is_intercepted((Launchable *)jit)) return make_launcher(jit, grid, Py_False);
+  if (recall_binding((Launchable *)jit)) {
+    if (!is_intercepted((Launchable *)jit)) return make_launcher(jit, grid, Py_False);
+  } else if (PyErr_ExceptionMatches(PyExc_AttributeError)) {
+    PyErr_Clear(); // a subclass's own `run` may do without
+  } else {
+    return NULL;
+  }
   return PyObject_CallMethod(jit, "_through_run", "(O)", grid);
 }
 

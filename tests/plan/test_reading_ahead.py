@@ -4,6 +4,7 @@ import kiln
 import kiln.language as tl
 import numpy as np
 import pytest
+from backend.targets import Memory, each_target
 from kiln.tools.tensor_descriptor import TensorDescriptor
 
 rng = np.random.default_rng(5)
@@ -243,3 +244,30 @@ def test_rows_that_16_does_not_divide_are_read_ahead_and_any_others_stay_right(
     assert multiply(71, 88, 136) is kernel and not kernel.fallback_launches
     assert multiply(70, first[0], 201) is kernel and multiply(70, 73, first[1]) is kernel
     assert kernel.fallback_launches == 2
+
+
+@kiln.jit
+def batched_product(a, b, c, size, a_step, b_step):
+    batch, index = tl.program_id(0), tl.arange(0, 64)
+    row, column = index[:, None], index[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, size, 64):
+        left = tl.load(
+            a + batch * a_step + row * size + k + column, (row < size) & (k + column < size)
+        )
+        right = tl.load(
+            b + batch * b_step + (k + row) * 64 + column, (k + row < size) & (column < size)
+        )
+        total = tl.dot(left, right, total)
+    tl.store(c + batch * 4096 + row * 64 + column, total)
+
+
+@each_target("gpu", "sm_90")
+def test_the_copy_engine_takes_an_operand_that_the_batch_shares(target):
+    memory, generator = Memory(target), np.random.default_rng(0)
+    a, b = (generator.integers(-3, 4, it).astype(np.float16) for it in [(3, 64, 208), (208, 64)])
+    c, before = memory.put(np.zeros((3, 64, 64), np.float32)), kiln.testing.fallback_launches()
+    kernel = batched_product[(3,)](memory.put(a), memory.put(b), c, 208, 64 * 208, 0)
+    np.testing.assert_array_equal(memory.get(c), a.astype(np.float32) @ b.astype(np.float32))
+    assert "cp.async.bulk.tensor.3d" in kernel.asm["ptx"]
+    assert kiln.testing.fallback_launches() == before

@@ -52,8 +52,9 @@ static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
     if (axis->is_masked)
       end = build_unary(&b, OP_CAST, i32, build_polynomial(&b, &axis->extent, i64));
     parameter->window.extent[d] = assume_at_least(&f->premises, end, 1);
+    int least = a > ROW ? 0 : 1; // a batch may share an operand
     parameter->window.stride[d] =
-        assume_at_least(&f->premises, build_polynomial(&b, &axis->stride, i64), 1);
+        assume_at_least(&f->premises, build_polynomial(&b, &axis->stride, i64), least);
     PUSH(kernel->ctx, operands, start);
   }
   return operands;
