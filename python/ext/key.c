@@ -126,7 +126,7 @@ static bool add_element(Key *key, const Arguments *arguments, PyObject *name) {
 
 static bool add_alignment(Key *key, uint64_t value, unsigned rules) {
   bool marked = value % 16 == 0 && !(rules & (RULE_ANY_VALUE | RULE_ANY_ALIGNMENT));
-  return marked ? add_text(key, ":16,") : add_text(key, ",");
+  return add_text(key, marked ? ":16," : ",");
 }
 
 static bool add_constant_attribute(Key *key, PyObject *object, PyObject *attribute) {

@@ -8,7 +8,7 @@ enum { TORCH_CUDA = 1 }; // also the device type of AMD's GPUs
 // The Python object begins with one, in releases before 2.10 after a flag.
 static int find_handle(PyObject *tensor, void *implementation) {
   void **words = (void **)(tensor + 1);
-  for (int i = 0; implementation && i < 2; i++)
+  for (int i = 0; i < 2; i++)
     if (words[i] == implementation) return i;
   return -1;
 }

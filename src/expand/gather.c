@@ -66,7 +66,7 @@ static Value *falls_in_bins(Builder *b, Value *values, int bins) {
   Scalar element = values->type->element;
   int bits = max_int(scalar_bits(element), 32);
   const Type *wide = with_element(b->kernel, values->type, integer_scalar(bits, false));
-  return build_binary(b, OP_LT, build_unary(b, OP_CAST, wide, values), build_number(b, wide, bins));
+  return build_with(b, OP_LT, build_unary(b, OP_CAST, wide, values), bins);
 }
 
 Values expand_histogram(Expansion *e, Node *node) {

@@ -47,7 +47,7 @@ static Values add_carries(Expansion *e, const Node *model, Values carries, Value
   const Type *type = scanned.items[0]->type;
   Value *segment = build_coordinate(b, type, DIM_SEGMENT);
   int first = is_reverse(model) ? type->shape.extent[DIM_SEGMENT] - 1 : 0;
-  Value *is_first = build_binary(b, OP_EQ, segment, build_number(b, segment->type, first));
+  Value *is_first = build_with(b, OP_EQ, segment, first);
   for (int i = 0; i < scanned.count; i++) {
     Value *x = scanned.items[i];
     PUSH(e->ctx, sums, build_select(b, is_first, x, add_result(e->kernel, map, x->type)));

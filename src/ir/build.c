@@ -172,7 +172,7 @@ Value *build_whole_depth(Builder *b, Value *tile, int dim) {
   shape.extent[dim] = round_up(depth, DEPTH_BYTES / element_bytes(tile->type));
   const Type *type = with_shape(b->kernel, tile->type, &shape, tile->type->layout);
   Value *k = build_coordinate(b, type, dim);
-  Value *is_real = build_binary(b, OP_LT, k, build_number(b, k->type, depth));
+  Value *is_real = build_with(b, OP_LT, k, depth);
   Value *resized = build_unary(b, OP_RESIZE, type, tile);
   return build_select(b, is_real, resized, build_bits(b, type, 0));
 }

@@ -143,7 +143,7 @@ bool settle_carries(Evaluator *ev, Loop *loop) {
 Value *loop_goes_on(Evaluator *ev, const Loop *loop) {
   if (loop->flow_carry < 0) return build_bits(ev->b, scalar_type(ev->kernel, SCALAR_I1), 1);
   Value *flow = loop->carries.items[loop->flow_carry].within[ROUND_TEST];
-  return build_binary(ev->b, OP_EQ, flow, build_i32(ev->b, FLOW_CONTINUE));
+  return build_with(ev->b, OP_EQ, flow, FLOW_CONTINUE);
 }
 
 static void keep_argument(Evaluator *ev, Region *part, Value *kept) {

@@ -66,8 +66,7 @@ static bool is_never_negative(const Value *value, int depth) {
 
 // Complementing reverses the order without overflow, so the counter can always rise.
 static Counting count_either_way(Builder *b, Value *start, Value *stop, Value *step) {
-  Value *flip =
-      build_binary(b, OP_SHR, step, build_number(b, step->type, element_bits(step->type) - 1));
+  Value *flip = build_with(b, OP_SHR, step, element_bits(step->type) - 1);
   Counting counting = {.first = start, .stride = step};
   counting.start = build_binary(b, OP_XOR, start, flip);
   counting.stop = build_binary(b, OP_XOR, stop, flip);

@@ -97,7 +97,7 @@ Value *flow_value(Evaluator *ev, const State *state) {
 
 Value *flow_is(Evaluator *ev, Flow flow) {
   Value *taken = flow_value(ev, &ev->session->frame->state);
-  return build_binary(ev->b, OP_EQ, taken, build_i32(ev->b, flow));
+  return build_with(ev->b, OP_EQ, taken, flow);
 }
 
 void redirect_flow(Evaluator *ev, Flow from, Flow to) {

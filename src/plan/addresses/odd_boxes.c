@@ -121,19 +121,14 @@ static void stage_box(const Finder *f, const Box *box, const Polynomial *start, 
   load_through(b, load, buffer, shifts, box->fast_dim);
 }
 
-static bool may_run_ahead(const Finder *f, const Node *load) {
-  Footprint loop = {0};
-  add_to_footprint(f->kernel->ctx, &loop, load->parent->owner);
-  return !why_not_ahead(f->kernel, load, &loop) && !may_overwrite(&f->footprint, operand(load, 0));
-}
-
-static bool try_staging(Finder *f, Node *load, bool feeds_dot) {
+static bool try_staging(Finder *f, Node *load, const Footprint *loop, bool feeds_dot) {
   Box box;
-  if (!is_too_narrow_to_copy(f->kernel, load, f->facts) || !may_run_ahead(f, load) ||
-      !find_box(f, load, &box) || row_bytes(&box) < SHORTEST_ROW_BYTES)
+  if (!is_too_narrow_to_copy(f->kernel, load, f->facts) || why_not_ahead(f->kernel, load, loop) ||
+      may_overwrite(&f->footprint, operand(load, 0)) || !find_box(f, load, &box) ||
+      row_bytes(&box) < SHORTEST_ROW_BYTES)
     return false;
-  if (!feeds_dot && box.natural.count)
-    return false; // a stencil's lower bound would fail every launch
+  // A stencil's lower bound would fail every launch.
+  if (!feeds_dot && box.natural.count) return false;
   Polynomial start = {0};
   for (const Axis *axis = box.axis; axis < box.axis + box.rank; axis++)
     add_product(&start, 1, &axis->coordinate, &axis->stride.term[0]);
@@ -147,13 +142,17 @@ static bool try_staging(Finder *f, Node *load, bool feeds_dot) {
   return true;
 }
 
-static bool is_candidate(const Kernel *kernel, const Node *node) {
-  const Node *loop = node->parent->owner;
-  if (node->op != OP_LOAD || !loop || loop->op != OP_FOR) return false;
+static bool is_narrow_matrix(const Node *node) {
+  if (node->op != OP_LOAD) return false;
   const Shape *shape = &result(node, 0)->type->shape;
-  return shape->rank == 2 && !shape_is_padded(shape) &&
-         accessed_bytes(node) < NARROWEST_COPY_BYTES && stages_of(kernel, loop) > 1 &&
-         is_innermost(loop);
+  return shape->rank == 2 && !shape_is_padded(shape) && accessed_bytes(node) < NARROWEST_COPY_BYTES;
+}
+
+static bool is_candidate(const Kernel *kernel, const Node *loop) {
+  if (!reads_ahead(kernel, loop)) return false;
+  for (const Node *node = region(loop, 0)->first; node; node = node->next)
+    if (is_narrow_matrix(node)) return true;
+  return false;
 }
 
 // Beside products, other loads would take room from the operands' rings.
@@ -162,25 +161,34 @@ static bool pays_unasked(const Kernel *kernel, const Node *load, bool has_dot) {
   return !has_dot && bytes >= (int64_t)PIECE_BYTES * kernel->record.threads;
 }
 
+static bool stage_in_loop(Finder *f, const Node *loop, const bool *feeds_dot, bool has_dot) {
+  Footprint footprint = {0};
+  add_to_footprint(f->kernel->ctx, &footprint, loop);
+  bool has_staged = false;
+  EACH_NODE (load, region(loop, 0)) {
+    if (!is_narrow_matrix(load)) continue;
+    bool feeds = feeds_dot[result(load, 0)->id];
+    if (feeds || loop->attributes.number || pays_unasked(f->kernel, load, has_dot))
+      has_staged |= try_staging(f, load, &footprint, feeds);
+  }
+  return has_staged;
+}
+
 void stage_odd_boxes(Kernel *kernel) {
   if (!kernel->options.may_assume || kernel->options.is_ejected ||
       kernel->record.cluster_blocks > 1 || !chip_has(kernel->chip, FEATURE_ASYNC_COPY))
     return;
-  LIST(Node *) loads = {0};
+  LIST(const Node *) loops = {0};
   bool has_dot = false, has_staged = false;
-  for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
-    if (is_candidate(kernel, node)) PUSH(kernel->ctx, loads, node);
+  for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
+    if (is_candidate(kernel, node)) PUSH(kernel->ctx, loops, node);
     has_dot |= node->op == OP_DOT;
   }
-  if (!loads.count) return;
+  if (!loops.count) return;
   Finder f = start_finder(kernel);
   f.footprint.synchronizes = false; // what counts is whether the rows' neighbours are written
   const bool *feeds_dot = find_dot_feeders(kernel);
-  EACH_ITEM (load, loads) {
-    bool feeds = feeds_dot[result(*load, 0)->id];
-    if (feeds || (*load)->parent->owner->attributes.number || pays_unasked(kernel, *load, has_dot))
-      has_staged |= try_staging(&f, *load, feeds);
-  }
+  EACH_ITEM (loop, loops) has_staged |= stage_in_loop(&f, *loop, feeds_dot, has_dot);
   if (!has_staged) return;
   apply_replacements(kernel->body);
   drop_dead_code(kernel);

@@ -192,7 +192,7 @@ static Polynomial expand_remainder(Walk *w, Node *node, const Axes *axes) {
 Value *build_margin(Kernel *kernel, Node *compare) {
   Builder b = builder_before(kernel, compare);
   Value *margin = build_binary(&b, OP_SUB, operand(compare, 1), operand(compare, 0));
-  return build_binary(&b, OP_SUB, margin, build_number(&b, margin->type, compare->op == OP_LT));
+  return build_with(&b, OP_SUB, margin, compare->op == OP_LT);
 }
 
 // An index that is clamped at the end of a tensor is the index itself, if it never gets there.

@@ -32,7 +32,7 @@ static Value *thin_node(Thinner *t, const Node *node, const Type *type, const Ax
     Value *count = build_value(&t->b, OP_RANGE, type, NULL, 0, NULL);
     Value *run = build_number(&t->b, type, 1 << lost_bits(runs, 0));
     Value *steps = build_binary(&t->b, OP_MUL, count, run);
-    return build_binary(&t->b, OP_ADD, steps, build_number(&t->b, type, node->attributes.number));
+    return build_with(&t->b, OP_ADD, steps, node->attributes.number);
   }
   if (node->op == OP_HINT) return thin(t, operand(node, 0), runs);
   Axes moved = *runs;

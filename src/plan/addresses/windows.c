@@ -46,7 +46,7 @@ static Values describe_box(Finder *f, const Box *box, Parameter *parameter) {
     const Axis *axis = &box->axis[a];
     Value *start = build_polynomial(&b, &axis->coordinate, i32);
     int length = a > ROW ? 1 : tile->extent[a == COLUMN ? box->fast_dim : 1 - box->fast_dim];
-    Value *end = build_binary(&b, OP_ADD, start, build_i32(&b, length));
+    Value *end = build_with(&b, OP_ADD, start, length);
     assume_at_least(&f->premises, start, 0);
     assume_at_least(&f->premises, end, 0);
     if (axis->is_masked)

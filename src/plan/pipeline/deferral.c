@@ -50,7 +50,7 @@ static bool find_sends(Deferral *d, int spare_registers) {
 }
 
 static Builder build_when(Builder *b, Op comparison, Value *sent, int number) {
-  Value *holds = build_binary(b, comparison, sent, build_i32(b, number));
+  Value *holds = build_with(b, comparison, sent, number);
   Node *branch = build_node(b, OP_IF, OPERANDS(holds));
   for (int r = 0; r < 2; r++) {
     Builder arm = builder_in(b, add_region(b->kernel, branch));
@@ -90,7 +90,7 @@ static void defer(const Deferral *d) {
   Value *at_end = set_next_state(at_start, build_i32(&b, 0));
   Value *sent = add_loop_state(kernel, d->inner, at_start);
   b = builder_before(kernel, region(d->inner, 0)->last);
-  Value *more = build_binary(&b, OP_MIN, build_binary(&b, OP_ADD, sent, build_i32(&b, 1)), all);
+  Value *more = build_binary(&b, OP_MIN, build_with(&b, OP_ADD, sent, 1), all);
   build_sends(d, b, OP_EQ, sent, &lag.inside);
   build_sends(d, builder_after(kernel, d->inner->next), OP_LE, set_next_state(sent, more),
               &lag.inside);

@@ -132,7 +132,5 @@ static void load_early_in(Kernel *kernel, Node *loop) {
 
 void load_a_trip_early(Kernel *kernel) {
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (node->op == OP_FOR && stages_of(kernel, node) > 1 && has_product(node) &&
-        is_innermost(node))
-      load_early_in(kernel, node);
+    if (reads_ahead(kernel, node) && has_product(node)) load_early_in(kernel, node);
 }

@@ -240,6 +240,5 @@ static void prefetch_loop(Kernel *kernel, Node *loop) {
 
 void prefetch_copies(Kernel *kernel) {
   for (Node *node = kernel->body->first; node; node = next_nested(node, kernel->body))
-    if (node->op == OP_FOR && stages_of(kernel, node) > 1 && is_innermost(node))
-      prefetch_loop(kernel, node);
+    if (reads_ahead(kernel, node)) prefetch_loop(kernel, node);
 }

@@ -73,9 +73,9 @@ void start_longest_programs_first(Kernel *kernel) {
     Node *first = kernel->body->first;
     Builder b = builder_before(kernel, first);
     Value *count = build_grid_value(&b, OP_NUM_PROGRAMS, axis);
-    Value *last = build_binary(&b, OP_SUB, count, build_i32(&b, 1));
+    Value *last = build_with(&b, OP_SUB, count, 1);
     Value *mirrored = build_binary(&b, OP_SUB, last, build_grid_value(&b, OP_PROGRAM_ID, axis));
-    mirrored = build_binary(&b, OP_MAX, mirrored, build_i32(&b, 0)); // keeps its bounds known
+    mirrored = build_with(&b, OP_MAX, mirrored, 0); // keeps its bounds known
     replace_grid_values(kernel, first, OP_PROGRAM_ID, axis, mirrored);
     apply_replacements(kernel->body);
     add_remark(
@@ -129,7 +129,7 @@ bool keep_blocks_resident(Kernel *kernel, int blocks) {
   rest->name = "program";
   for (int axis = 0; axis < AXES; axis++) {
     Value *id = build_quotient(&b, OP_REM, rest, counts[axis]);
-    id = build_binary(&b, OP_AND, id, build_i32(&b, axis ? OUTER_AXIS_MASK : INT32_MAX));
+    id = build_with(&b, OP_AND, id, axis ? OUTER_AXIS_MASK : INT32_MAX);
     rest = build_quotient(&b, OP_DIV, rest, counts[axis]);
     replace_grid_values(kernel, first, OP_PROGRAM_ID, axis, id);
     replace_grid_values(kernel, first, OP_NUM_PROGRAMS, axis, counts[axis]);

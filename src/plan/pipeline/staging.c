@@ -155,7 +155,7 @@ static void stage_loads(Kernel *kernel) {
   Loads l = {.kernel = kernel};
   Nodes chosen = {0};
   for (const Node *node = kernel->body->first; node; node = next_nested(node, kernel->body)) {
-    if (node->op != OP_FOR || stages_of(kernel, node) < 2 || !is_innermost(node)) continue;
+    if (!reads_ahead(kernel, node)) continue;
     if (!l.facts) l = (Loads){kernel, find_facts(kernel), find_dot_feeders(kernel)};
     choose_loads(&l, node, &chosen);
   }

@@ -138,8 +138,7 @@ static void send_in_strips(Kernel *kernel, Node *copy, Value *ring) {
   add_strips(&before, &strips, operand(fill, 1), width);
   for (int i = 0, last = copy->operands.count - 1; i < count; i++) {
     Value *slot = build_slot(&before, ring, build_i32(&before, i % STRIP_SLOTS));
-    Value *column =
-        build_binary(&before, OP_ADD, operand(copy, last), build_i32(&before, i * width));
+    Value *column = build_with(&before, OP_ADD, operand(copy, last), i * width);
     Node *send = build_send(&b, copy, slot, strips.items[i]);
     send->operands.items[last] = column;
     Builder filled = builder_before(kernel, send);

@@ -111,8 +111,8 @@ void read_from_ring(Kernel *kernel, const Stream *stream, Value *ring, Value *sl
 }
 
 Value *build_next_slot(Builder *b, Value *slot, int depth) {
-  Value *next = build_binary(b, OP_ADD, slot, build_i32(b, 1));
-  return build_select(b, build_binary(b, OP_EQ, next, build_i32(b, depth)), build_i32(b, 0), next);
+  Value *next = build_with(b, OP_ADD, slot, 1);
+  return build_select(b, build_with(b, OP_EQ, next, depth), build_i32(b, 0), next);
 }
 
 int engine_bytes(const Streams *streams) {
@@ -139,7 +139,7 @@ bool joins_ops(const Streams *streams, Op copy, Op reader) {
 
 Position next_position(Builder *b, Position at, int depth) {
   Value *slot = build_next_slot(b, at.slot, depth);
-  Value *wraps = build_binary(b, OP_EQ, slot, build_i32(b, 0));
+  Value *wraps = build_with(b, OP_EQ, slot, 0);
   Value *flip = build_unary(b, OP_CAST, at.phase->type, wraps);
   return (Position){slot, build_binary(b, OP_XOR, at.phase, flip)};
 }
@@ -163,6 +163,10 @@ bool is_innermost(const Node *loop) {
 
 int stages_of(const Kernel *kernel, const Node *loop) {
   return loop->attributes.number ? (int)loop->attributes.number : kernel->options.stages;
+}
+
+bool reads_ahead(const Kernel *kernel, const Node *node) {
+  return node->op == OP_FOR && stages_of(kernel, node) > 1 && is_innermost(node);
 }
 
 typedef struct {

@@ -61,6 +61,8 @@ Node *build_planned(Builder *b, Op op, int64_t number, int count, Value *const *
 
 bool is_innermost(const Node *loop);
 int stages_of(const Kernel *kernel, const Node *loop);
+// Is it a FOR whose loads may go through rings?
+bool reads_ahead(const Kernel *kernel, const Node *node);
 // The shared memory in use while the nodes from `first` to `last` run, with one slot of each
 // stream.
 int shared_demand(const Node *first, const Node *last);

@@ -111,7 +111,7 @@ static Value *hold_scales(Builder *b, Value *scales, Value *commits) {
   Type two = *held_type(b->kernel, scales->type, HELD_SCALES);
   two.shape = (Shape){3, {2, two.shape.extent[0], two.shape.extent[1]}};
   Value *slot = build_slot(b, build_allocate(&outside, intern_type(b->kernel, two)),
-                           build_binary(b, OP_AND, commits, build_i32(b, 1)));
+                           build_with(b, OP_AND, commits, 1));
   build_node(b, OP_TENSOR_STORE, OPERANDS(slot, scales));
   return slot;
 }
@@ -224,11 +224,11 @@ static void await_products(const Homes *h, Node *before, Progress *p, int64_t ma
     for (int i = 0; i < p->products.count; i++) p->products.items[i] = staying[i];
     build_node(&b, OP_TENSOR_COMMIT, OPERANDS(mbarrier_for(h, &b, p->commits), NULL))
         ->attributes.flags = flags;
-    p->commits = build_binary(&b, OP_ADD, p->commits, build_i32(&b, 1));
+    p->commits = build_with(&b, OP_ADD, p->commits, 1);
   }
   Builder b = builder_before(h->kernel, before);
-  Value *awaited = build_binary(&b, OP_SUB, p->commits, build_i32(&b, 1 + lags));
-  Value *phase = build_binary(&b, OP_SHR, awaited, build_i32(&b, ring_bits));
+  Value *awaited = build_with(&b, OP_SUB, p->commits, 1 + lags);
+  Value *phase = build_with(&b, OP_SHR, awaited, ring_bits);
   // Products that stay get their commit later, but it stands right after them: before this wait.
   bool is_last = !lags && !p->products.count;
   build_node(&b, OP_MBARRIER_WAIT, OPERANDS(mbarrier_for(h, &b, awaited), NULL, phase))
